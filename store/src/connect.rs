@@ -34,6 +34,13 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("calendars", include_str!("../../migrations/0017_calendars.sql")),
     ("task limits", include_str!("../../migrations/0018_task_limits.sql")),
     ("checkpoints", include_str!("../../migrations/0019_checkpoints.sql")),
+    ("grants", include_str!("../../migrations/0020_grants.sql")),
+    ("sign ins", include_str!("../../migrations/0021_sign_ins.sql")),
+    ("alerts", include_str!("../../migrations/0022_alerts.sql")),
+    ("editing", include_str!("../../migrations/0023_editing.sql")),
+    ("upkeep", include_str!("../../migrations/0024_upkeep.sql")),
+    ("exports", include_str!("../../migrations/0025_exports.sql")),
+    ("pages", include_str!("../../migrations/0026_pages.sql")),
 ];
 
 /// Longer than the statement timeout, so it fires only for a connection that has gone silent.

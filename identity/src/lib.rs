@@ -1,0 +1,1 @@
+//! Asks an OpenID Connect provider or an LDAP directory who a person is.
