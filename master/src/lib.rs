@@ -38,6 +38,7 @@ mod metrics;
 mod objects;
 mod outage;
 mod patrol;
+mod public_url;
 mod receipts;
 mod recovery;
 mod refresh;
@@ -62,6 +63,7 @@ pub use committer::NotCommitted;
 use committer::Origin;
 pub use fence_command::FenceCommand;
 pub use metrics::Metrics;
+pub use public_url::PublicUrl;
 use remora_core::doctor::DatabaseFault;
 use remora_core::id::RunId;
 use remora_core::run::{Answer, Command, Event};
@@ -93,6 +95,8 @@ pub struct Config {
     pub fence_command: Option<FenceCommand>,
     pub retention: Retention,
     pub duty: Duty,
+    /// Without one, alerts have no links.
+    pub public_url: Option<PublicUrl>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -207,6 +211,10 @@ impl Master {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn public_url(&self) -> Option<&PublicUrl> {
+        self.config.public_url.as_ref()
     }
 
     pub fn metrics(&self) -> &Metrics {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
+use remora_master::PublicUrl;
 use remora_worker::OnShutdown;
 use reqwest::Url;
 
@@ -64,6 +65,9 @@ pub struct Listen {
     /// Listen beyond loopback with no TLS, as behind a proxy. Tokens and secrets cross that network unencrypted
     #[arg(long, env = "REMORA_ALLOW_PLAINTEXT", value_parser = BoolishValueParser::new())]
     pub allow_plaintext: bool,
+    /// Where people reach the pages, such as https://remora.example.com. Alerts link to it
+    #[arg(long, env = "REMORA_PUBLIC_URL", value_name = "URL")]
+    pub public_url: Option<PublicUrl>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

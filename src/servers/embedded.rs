@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use remora_core::access::{Role, TokenRequest};
 use remora_embedded_postgres::Postgres;
-use remora_master::{Duty, SecretKeys};
+use remora_master::{Duty, PublicUrl, SecretKeys};
 use remora_plugin_sdk::host::Plugins;
 use remora_store::{Retention, Store};
 use reqwest::Url;
@@ -30,7 +30,11 @@ pub enum Purpose {
     OneRun,
     /// Goes on from the database of a `OneRun` that was killed.
     Leftovers,
-    Standalone(Retention, Option<remora_store::ObjectStorage>),
+    Standalone {
+        retention: Retention,
+        objects: Option<remora_store::ObjectStorage>,
+        public_url: Option<PublicUrl>,
+    },
 }
 
 pub struct Embedded {
@@ -56,7 +60,7 @@ impl Embedded {
         let postgres = Postgres::start(&dir.join(DATABASE)).await?;
         let store = match purpose {
             Purpose::OneRun => Store::open_emptied(&postgres.url()).await?,
-            Purpose::Leftovers | Purpose::Standalone(..) => Store::open(&postgres.url()).await?,
+            Purpose::Leftovers | Purpose::Standalone { .. } => Store::open(&postgres.url()).await?,
         };
         store.workers().end_all_streams().await?;
         store.plugins().register(&crate::plugins::schemas(&plugins)).await?;
@@ -70,7 +74,7 @@ impl Embedded {
             Purpose::OneRun | Purpose::Leftovers => {
                 SecretKeys::parse(&key).map_err(Failure::Refused)?
             }
-            Purpose::Standalone(..) => {
+            Purpose::Standalone { .. } => {
                 let file = dir.join(SECRET_KEY);
                 if !file.try_exists()? {
                     local::write_private(&file, &key)?.sync_all()?;
@@ -79,9 +83,13 @@ impl Embedded {
             }
         };
 
-        let (retention, objects, duty) = match purpose {
-            Purpose::OneRun | Purpose::Leftovers => (Retention::default(), None, Duty::OneRun),
-            Purpose::Standalone(retention, objects) => (retention, objects, Duty::Full),
+        let (retention, objects, public_url, duty) = match purpose {
+            Purpose::OneRun | Purpose::Leftovers => {
+                (Retention::default(), None, None, Duty::OneRun)
+            }
+            Purpose::Standalone { retention, objects, public_url } => {
+                (retention, objects, public_url, Duty::Full)
+            }
         };
         let config = remora_master::Config {
             ssh_key: None,
@@ -92,6 +100,7 @@ impl Embedded {
             fence_command: None,
             retention,
             duty,
+            public_url,
         };
         // This host's own clients cannot know which name a certificate is for.
         let own = port.has_tls().then(Port::any_on_loopback);

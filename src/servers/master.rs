@@ -21,6 +21,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 pub async fn master(args: cli::Master) -> Result<()> {
     let mut signals = super::stop_signals()?;
+    let public_url = args.listen.public_url.clone();
     let port = Port::new(args.listen)?;
     match &args.ssh_key {
         Some(key) => check_ssh_key(key)?,
@@ -55,6 +56,7 @@ pub async fn master(args: cli::Master) -> Result<()> {
         fence_command,
         retention: args.retention.into(),
         duty: if args.hold { Duty::Hold } else { Duty::Full },
+        public_url,
     };
     let mut server = Server::start(store, config, vec![port.open().await?]).await;
     tokio::select! {

@@ -22,7 +22,7 @@ pub struct Port {
 
 impl Port {
     pub fn new(flags: cli::Listen) -> Result<Self> {
-        let cli::Listen { listen, tls_cert, tls_key, allow_plaintext } = flags;
+        let cli::Listen { listen, tls_cert, tls_key, allow_plaintext, .. } = flags;
         let tls =
             tls_cert.zip(tls_key).map(|(cert, key)| tls::acceptor(&cert, &key)).transpose()?;
         if tls.is_none() && !allow_plaintext && !listen.ip().to_canonical().is_loopback() {

@@ -9,6 +9,7 @@ use crate::{cli, plugins, show};
 
 pub async fn standalone(args: cli::Standalone) -> Result<()> {
     let tls_key = args.listen.tls_key.as_ref().map(std::path::absolute).transpose()?;
+    let public_url = args.listen.public_url.clone();
     let port = Port::new(args.listen)?;
     let plugins = plugins::load(&args.offer.plugins.dirs).await?;
     let sources = apply::checked(&args.paths, &plugins)?;
@@ -19,7 +20,11 @@ pub async fn standalone(args: cli::Standalone) -> Result<()> {
     let in_use = || Failure::refused(format!("another standalone is using {}", dir.display()));
     let _lock = local::try_lock(&dir)?.ok_or_else(in_use)?;
     let signals = super::stop_signals()?;
-    let purpose = Purpose::Standalone(args.retention.into(), args.storage.open()?);
+    let purpose = Purpose::Standalone {
+        retention: args.retention.into(),
+        objects: args.storage.open()?,
+        public_url,
+    };
     let (mut cluster, mut worker) =
         Embedded::start(&dir, purpose, port, args.offer, plugins).await?;
     if !args.no_sandbox {
