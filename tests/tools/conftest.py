@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "scripts"))
 from clusters import started_harness
+from providers import ldap, oidc, provider_site  # noqa: F401 (fixtures)
 
 from browser import chromium
 
