@@ -84,7 +84,7 @@ async function refresh() {
     document.dispatchEvent(new Event("refreshed"));
   } catch {
     if (signal.aborted) return;
-    stale.textContent = "The master does not answer, so this page may be out of date. Running tasks go on.";
+    stale.textContent = stale.dataset.text ?? "";
     stale.hidden = false;
   }
   schedule(Math.min((performance.now() - began) * REST_FACTOR, PATIENCE_MS));

@@ -6,6 +6,7 @@
 //! This crate is internal to Remora. Only `remora-plugin-sdk` is a public Rust API.
 
 mod access;
+mod base_path;
 mod concurrency;
 mod error;
 mod extract;
@@ -64,15 +65,16 @@ pub fn router(master: Arc<Master>, catalog: Arc<Catalog>, has_tls: bool) -> Rout
     let no_such_route = any(async || {
         Error::not_found(format!("there is no such route; {V1}/openapi.json lists them"))
     });
-    routed(monitoring::routes())
+    let base = api.master.public_url().map_or("", |url| url.path()).to_owned();
+    let http = routed(monitoring::routes())
         .merge(routed(webhooks::routes()))
         .method_not_allowed_fallback(no_such_method)
         .route("/api/{*rest}", no_such_route)
         .merge(pages::router(&api))
         .nest(V1, v1::router(&api))
         .layer(middleware::map_response(with_headers))
-        .with_state(api)
-        .route_service("/remora.worker.v1.Master/{method}", grpc)
+        .with_state(api);
+    base_path::serve_under(&base, http).route_service("/remora.worker.v1.Master/{method}", grpc)
 }
 
 /// Every HTTP path, for the test that checks who may use each.

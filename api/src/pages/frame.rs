@@ -6,14 +6,14 @@ use std::convert::Infallible;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Uri, header};
-use chrono::{Datelike, SecondsFormat};
 use cookie::Cookie;
 use remora_core::Timestamp;
 use remora_core::access::{Caller, Permission};
 use remora_core::zone::Tz;
 
+use super::language::Language;
 use super::settings::{THEME_COOKIE, THEMES, ZONE_COOKIE};
-use super::{show, sign_in};
+use super::sign_in;
 
 pub struct Frame {
     pub caller: Option<Caller>,
@@ -21,6 +21,7 @@ pub struct Frame {
     pub csrf: String,
     pub zone: Tz,
     pub theme: &'static str,
+    pub language: Language,
     pub uri: Uri,
     pub now: Timestamp,
 }
@@ -35,6 +36,7 @@ impl<S: Sync> FromRequestParts<S> for Frame {
             csrf: parts.extensions.get().map(sign_in::csrf_token).unwrap_or_default(),
             zone: zone.and_then(|zone| zone.parse().ok()).unwrap_or(Tz::UTC),
             theme: THEMES.into_iter().find(|it| Some(*it) == theme.as_deref()).unwrap_or(THEMES[0]),
+            language: Language::of(&parts.headers),
             uri: parts.uri.clone(),
             now: chrono::Utc::now(),
         })
@@ -118,37 +120,5 @@ impl Frame {
 
     pub fn parameters(&self) -> Vec<(String, String)> {
         serde_urlencoded::from_str(self.uri.query().unwrap_or_default()).unwrap_or_default()
-    }
-
-    pub fn time(&self, at: impl At) -> String {
-        let is_this_year =
-            at.get().with_timezone(&self.zone).year() == self.now.with_timezone(&self.zone).year();
-        self.format(at, if is_this_year { "%b %-d, %H:%M:%S" } else { "%b %-d %Y, %H:%M:%S" })
-    }
-
-    pub fn format(&self, at: impl At, format: &str) -> String {
-        at.get().with_timezone(&self.zone).format(format).to_string()
-    }
-
-    pub fn exact(&self, at: impl At) -> String {
-        at.get().with_timezone(&self.zone).to_rfc3339_opts(SecondsFormat::Millis, true)
-    }
-
-    /// Such as `5m ago` or `in 2h`.
-    pub fn relative(&self, at: impl At) -> String {
-        match (self.now - at.get()).num_seconds() {
-            0 => "just now".to_owned(),
-            past @ 1.. => format!("{} ago", show::rough(past)),
-            future => format!("in {}", show::rough(-future)),
-        }
-    }
-
-    /// The time from `start` to `end`, or to now.
-    pub fn elapsed(&self, start: impl At, end: &Option<Timestamp>) -> String {
-        show::duration(self.seconds(start.get(), *end))
-    }
-
-    pub fn seconds(&self, start: Timestamp, end: Option<Timestamp>) -> f64 {
-        (end.unwrap_or(self.now) - start).as_seconds_f64().max(0.0)
     }
 }

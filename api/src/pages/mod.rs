@@ -7,6 +7,7 @@ mod assets;
 mod frame;
 mod gantt;
 mod graph;
+mod language;
 mod layout;
 mod lineage;
 mod lists;
@@ -17,6 +18,7 @@ mod settings;
 mod show;
 mod sign_in;
 mod to;
+mod wording;
 mod workflow;
 
 use askama::Template;
@@ -39,6 +41,7 @@ type Page = Result<Html<String>>;
 pub fn open_routes() -> Routes {
     vec![
         ("/sign-in", get(sign_in::form).post(sign_in::sign_in)),
+        ("/language", get(language::switch)),
         ("/assets/{file}", get(assets::asset)),
     ]
 }

@@ -64,6 +64,11 @@ impl Item {
         format!("{}{}", self.title, self.subtitle).replace(' ', "")
     }
 
+    /// A run's item is titled with its workflow's name, which is not ours to translate.
+    fn title_in(&self, frame: &Frame) -> String {
+        if self.subtitle.is_empty() { frame.say(&self.title) } else { self.title.clone() }
+    }
+
     fn of(
         run: &RunSummary,
         task: Option<&str>,

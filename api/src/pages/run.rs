@@ -127,7 +127,7 @@ fn paint(graph: &mut Graph, status: &Status, frame: &Frame) {
             (0, Some(last)) => format!(" · {}", frame.elapsed(last.started_at, &last.ended_at)),
             (all, _) => format!(" · {succeeded}/{all}"),
         };
-        (node.state, node.caption) = (Some(task.state), show::label(task.state) + &detail);
+        (node.state, node.caption) = (Some(task.state), frame.label(task.state) + &detail);
     }
 }
 
@@ -180,12 +180,11 @@ impl Run<'_> {
             || *action == Action::Retry && !is_of_task
     }
 
-    /// The rest of a label among a task's buttons.
-    fn after_label(&self, action: &Action) -> &'static str {
+    fn task_button(&self, action: &Action) -> String {
         match action {
-            Action::Retry => " task",
-            Action::Mark => " as…",
-            _ => "",
+            Action::Retry => "retry task".to_owned(),
+            Action::Mark => "mark as…".to_owned(),
+            _ => show::label(action),
         }
     }
 

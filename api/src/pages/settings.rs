@@ -7,14 +7,14 @@ use remora_core::schedule::parse_timezone;
 
 use super::frame::Frame;
 use super::sign_in::{Fields, set_cookie};
-use super::{Page, render, show, to};
+use super::{Page, render, to};
 use crate::error::{Error, Result};
 
 pub const THEME_COOKIE: &str = "remora_theme";
 pub const ZONE_COOKIE: &str = "remora_zone";
 pub const THEMES: [&str; 3] = ["system", "light", "dark"];
 /// The most that browsers allow.
-const KEEP_SECONDS: u64 = 400 * 24 * 60 * 60;
+pub const KEEP_SECONDS: u64 = 400 * 24 * 60 * 60;
 
 #[derive(Template)]
 #[template(path = "settings.html")]

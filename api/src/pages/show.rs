@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 pub use remora_core::count;
-pub use remora_core::text::{Piece, reason};
+pub use remora_core::text::reason;
 pub use remora_core::word;
 use serde::Serialize;
 use serde_json::Value;

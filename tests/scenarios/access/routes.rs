@@ -20,6 +20,7 @@ const TABLE: &str = "
     GET    /healthz                                                 anyone    served
     GET    /readyz                                                  anyone    served
     GET    /assets/{file}                                           anyone    served
+    GET    /language                                                anyone    served
     GET    /sign-in                                                 anyone    served
     POST   /sign-in                                                 anyone    served
     POST   /hooks/{namespace}/{name}                                anyone    served

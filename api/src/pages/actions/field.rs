@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Values;
+use crate::pages::frame::Frame;
 
 #[derive(Default)]
 pub struct Field {
@@ -35,6 +36,11 @@ impl Field {
     /// A hidden field that records how things stood when the form was shown. It never takes a sent value.
     pub fn seen(name: &str, value: &impl Serialize) -> Self {
         Self { name: name.to_owned(), value: json!(value).to_string(), ..Self::default() }
+    }
+
+    /// A parameter's field is labelled with its name, which is not ours to translate.
+    pub fn label_in(&self, frame: &Frame) -> String {
+        if self.name.starts_with("param.") { self.label.clone() } else { frame.say(&self.label) }
     }
 
     pub fn hint(self, hint: &str) -> Self {

@@ -27,7 +27,7 @@ pub use workflow::{CancelBackfill, OnWorkflow};
 
 use super::frame::Frame;
 use super::sign_in::Fields;
-use super::{Page, render, show};
+use super::{Page, render};
 use crate::Api;
 use crate::access::Credential;
 use crate::error::{Error, Result};
