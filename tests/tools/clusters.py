@@ -20,9 +20,9 @@ class Harness:
         return reply
 
     @contextlib.contextmanager
-    def cluster(self):
+    def cluster(self, masters=None):
         with contextlib.ExitStack() as stack:
-            about = self.ask("open")
+            about = self.ask("open", masters=masters)
             stack.callback(self.ask, "close")
             yield Cluster(self.ask, about, stack)
 
@@ -38,19 +38,20 @@ def started_harness():
 
 
 class Cluster(Site):
-    """A database, with one master and any workers to start. Tasks know its folder as $MARKS."""
+    """A database, with masters and workers to start. Tasks know its folder as $MARKS."""
 
     def __init__(self, ask, about, stack):
         super().__init__(Path(about["folder"]), stack, Path(about["binary"]))
         self.ask, self.url, self.token = ask, about["url"], about["token"]
+        self.urls = about["urls"]
         self.master_log = Path(about["master_log"])
         self.env |= {"REMORA_URL": self.url, "REMORA_TOKEN": self.token}
 
-    def master(self, *flags, env=None):
-        self.ask("start_master", flags=flags, env=env or {})
+    def master(self, *flags, env=None, index=0):
+        self.ask("start_master", index=index, flags=flags, env=env or {})
 
-    def kill_master(self):
-        self.ask("kill_master")
+    def kill_master(self, index=0):
+        self.ask("kill_master", index=index)
 
     def worker(self, name, *flags, host=None, has_ssh=True):
         """A host is named after its worker, unless `host` names another."""

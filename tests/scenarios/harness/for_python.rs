@@ -17,13 +17,33 @@ use super::{Cluster, Host, Process, end_tasks};
 #[derive(Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
 enum Request {
-    Open,
-    StartMaster { flags: Vec<String>, env: BTreeMap<String, String> },
-    KillMaster,
-    StartWorker { host: String, flags: Vec<String>, has_ssh: bool },
-    KillWorker { host: String },
-    KillSshd { host: String },
-    KillTasks { host: String },
+    Open {
+        masters: Option<usize>,
+    },
+    StartMaster {
+        #[serde(default)]
+        index: usize,
+        flags: Vec<String>,
+        env: BTreeMap<String, String>,
+    },
+    KillMaster {
+        #[serde(default)]
+        index: usize,
+    },
+    StartWorker {
+        host: String,
+        flags: Vec<String>,
+        has_ssh: bool,
+    },
+    KillWorker {
+        host: String,
+    },
+    KillSshd {
+        host: String,
+    },
+    KillTasks {
+        host: String,
+    },
     Close,
 }
 
@@ -38,16 +58,20 @@ fn serve() {
         .map(|line| serde_json::from_str(&line).unwrap());
     while let Some(request) = requests.next() {
         // A thread for each cluster, so that a panic fails only the test that caused it.
-        let has_panicked = matches!(request, Request::Open)
-            && thread::scope(|scope| scope.spawn(|| lend(&socket, &mut requests)).join().is_err());
+        let has_panicked = match request {
+            Request::Open { masters } => thread::scope(|scope| {
+                scope.spawn(|| lend(&socket, masters.unwrap_or(1), &mut requests)).join().is_err()
+            }),
+            _ => false,
+        };
         reply(&socket, &json!({ "failed": has_panicked }));
     }
 }
 
 /// Carries out requests on a new cluster, until it is closed.
-fn lend(socket: &UnixStream, requests: &mut impl Iterator<Item = Request>) {
-    let cluster = Cluster::new();
-    let mut master: Option<Process> = None;
+fn lend(socket: &UnixStream, master_count: usize, requests: &mut impl Iterator<Item = Request>) {
+    let cluster = Cluster::with_room_for(master_count);
+    let mut masters: BTreeMap<usize, Process> = BTreeMap::new();
     let mut hosts: BTreeMap<String, Host> = BTreeMap::new();
     let about = json!({
         "binary": env!("CARGO_BIN_EXE_remora"),
@@ -55,15 +79,18 @@ fn lend(socket: &UnixStream, requests: &mut impl Iterator<Item = Request>) {
         "master_log": cluster.path("master0.log"),
         "token": cluster.admin_token,
         "url": cluster.url(0),
+        "urls": Vec::from_iter((0..master_count).map(|index| cluster.url(index))),
     });
     reply(socket, &about);
     for request in requests {
         match request {
-            Request::StartMaster { flags, env } => {
-                let mut command = cluster.master_command(0);
-                master = Some(cluster.start_master(0, command.args(flags).envs(env)));
+            Request::StartMaster { index, flags, env } => {
+                let mut command = cluster.master_command(index);
+                masters.insert(index, cluster.start_master(index, command.args(flags).envs(env)));
             }
-            Request::KillMaster => drop(master.take().expect("the master was started")),
+            Request::KillMaster { index } => {
+                drop(masters.remove(&index).expect("the master was started"))
+            }
             Request::StartWorker { host, flags, has_ssh } => {
                 let host = hosts.entry(host).or_insert_with_key(|name| cluster.host(name));
                 let mut command = cluster.worker_command(host);
@@ -75,7 +102,7 @@ fn lend(socket: &UnixStream, requests: &mut impl Iterator<Item = Request>) {
             Request::KillWorker { host } => hosts.get_mut(&host).unwrap().kill_worker(),
             Request::KillSshd { host } => hosts.get_mut(&host).unwrap().sshd = None,
             Request::KillTasks { host } => end_tasks(&hosts[&host].data_dir()),
-            Request::Open => panic!("a cluster is open already"),
+            Request::Open { .. } => panic!("a cluster is open already"),
             Request::Close => return,
         }
         reply(socket, &json!({}));
