@@ -8,6 +8,7 @@ use remora_core::Timestamp;
 use remora_core::id::WorkflowName;
 use remora_core::schedule::{Schedule, Skipped};
 use serde::Deserialize;
+use serde_json::json;
 use sqlx::types::Json;
 
 use crate::Result;
@@ -28,13 +29,29 @@ impl TickStore<'_> {
             runs: BTreeSet<Timestamp>,
         }
 
-        let select = scalar!(
-            "select id from workflows where (namespace, name) = ($workflow.namespace, $workflow.name)"
-        );
-        let Some(id) = select.first::<i64>(&self.pool()).await? else { return Ok(None) };
+        #[derive(Deserialize)]
+        struct Row {
+            id: i64,
+            schedule: Option<Schedule>,
+            stopped_cursor: Option<Timestamp>,
+            now: Timestamp,
+        }
+
         let mut tx = self.pool().begin_with("begin isolation level repeatable read").await?;
+        let select = rows!(
+            "select w.id, v.schedule, case when w.state = 'disabled' then w.next_tick end as stopped_cursor, now()
+             from workflows w join versions v on v.workflow_id = w.id and v.version = w.version
+             where (w.namespace, w.name) = ($workflow.namespace, $workflow.name)"
+        );
+        let row: Option<Row> = select.first(&mut *tx).await?;
+        let Some(Row { id, schedule, stopped_cursor, now }) = row else { return Ok(None) };
+        let disabled = (schedule.zip(stopped_cursor))
+            .and_then(|(schedule, cursor)| schedule.passed_while_disabled(cursor, now));
+        let disabled = Json(Vec::from_iter(disabled.map(
+            |it| json!({"first": it.first, "last": it.last, "count": it.count, "reason": it.reason}),
+        )));
         let mut ticks: Vec<Ticks> = rows!("{tick_runs.sql}").all(&mut *tx).await?;
-        let ranges: Vec<Range> = rows!("{skipped_ticks.sql}").all(&mut *tx).await?;
+        let ranges: Vec<Range> = rows!("{skipped_ticks.sql}", disabled).all(&mut *tx).await?;
         let schedules = scalar!(
             "select to_json(array(
                 select schedule from versions where workflow_id = $id and schedule is not null group by schedule order by max(version) desc

@@ -8,7 +8,7 @@ use remora_core::admission::deadlock::WaitGraph;
 use remora_core::calendar::Calendar;
 use remora_core::id::{RunId, WorkflowName};
 use remora_core::run::{ControlEvent, Event, LogicalTime, NewRuns, RunState, Source};
-use remora_core::schedule::{Schedule, start_of_day};
+use remora_core::schedule::{Schedule, SkipReason, Skipped, start_of_day};
 use remora_core::text;
 use remora_core::text::Text;
 use remora_core::upstream::{self, PastRun, Slot, Window};
@@ -157,6 +157,7 @@ impl UpstreamStore<'_> {
             #[serde(flatten)]
             version: VersionId,
             targets: Vec<i64>,
+            is_disabled: bool,
         }
 
         if !self.store.phase().allows_new_work() {
@@ -169,17 +170,23 @@ impl UpstreamStore<'_> {
         let successes: Vec<(i64, i64, NaiveDate, bool)> = select.all(&mut *db).await?;
         for &(id, workflow, date, is_backfilling) in &successes {
             let select = rows!(
-                "select l.workflow_id, l.version, array(
+                "select l.workflow_id, l.version, w.state = 'disabled' as is_disabled, array(
                     select target_id from links
                     where workflow_id = l.workflow_id and version = l.version and kind = 'after'
                  ) as targets
                  from links l join workflows w on w.id = l.workflow_id and w.version = l.version
-                 where l.target_id = $workflow and l.kind = 'after' and w.state = 'enabled'"
+                 where l.target_id = $workflow and l.kind = 'after' and w.state <> 'archived'"
             );
             let followers: Vec<Follower> = select.all(&mut *db).await?;
-            for Follower { version, targets } in followers {
+            for Follower { version, targets, is_disabled } in followers {
+                if !have_all_succeeded(&mut db, &targets, date).await? {
+                    continue;
+                }
                 let version = self.store.version_cache.get(&mut db, version).await?;
-                start_after(&mut db, &version, &targets, date, is_backfilling).await?;
+                match is_disabled {
+                    true => record_disabled(&mut db, &version, date).await?,
+                    false => start_after(&mut db, &version, date, is_backfilling).await?,
+                }
             }
             // Last, since all of the above may be repeated.
             sql!("delete from successes where id = $id").execute(&mut *db).await?;
@@ -188,19 +195,33 @@ impl UpstreamStore<'_> {
     }
 }
 
-async fn start_after(
+async fn have_all_succeeded(
     db: &mut PgConnection,
-    Version { id, workflow, .. }: &Version,
     targets: &[i64],
     date: NaiveDate,
-    is_backfilling: bool,
-) -> Result<()> {
+) -> Result<bool> {
     for &target_id in targets {
         let target = Target { target_id, target_task: None, window: Window::Days(date, date) };
         if !matches!(progress(db, &target).await?, Progress::Met) {
-            return Ok(());
+            return Ok(false);
         }
     }
+    Ok(true)
+}
+
+/// Records a date for which `after` would have started a workflow that is disabled.
+async fn record_disabled(db: &mut PgConnection, version: &Version, date: NaiveDate) -> Result<()> {
+    let at = start_of_day(date, version.workflow.timezone());
+    let skipped = Skipped { first: at, last: at, count: 1, reason: SkipReason::Disabled };
+    crate::ticks::record(db, version.id.workflow_id, skipped).await
+}
+
+async fn start_after(
+    db: &mut PgConnection,
+    Version { id, workflow, .. }: &Version,
+    date: NaiveDate,
+    is_backfilling: bool,
+) -> Result<()> {
     let mut tx = db.begin().await?;
     // A backfill of this workflow holds the same lock.
     let lock = sql!("select from workflows where id = $id.workflow_id for no key update");

@@ -173,12 +173,9 @@ impl Schedule {
         self.business_days.is_some() && self.doubt_about(self.date_of(tick)).is_some()
     }
 
-    /// `cursor`, or for a schedule with a calendar the first tick from there on that will run.
+    /// The first tick from `cursor` on that will run. The cursor also stops at those that are left out.
     pub fn next_to_run(&self, cursor: Timestamp) -> Option<Timestamp> {
-        match self.business_days {
-            Some(_) => self.first_not_excluded(cursor).filter(|&tick| !self.is_undecided(tick)),
-            None => Some(cursor),
-        }
+        self.first_not_excluded(cursor).filter(|&tick| !self.is_undecided(tick))
     }
 
     /// Whether the two would have the same ticks, given the same calendar.

@@ -45,8 +45,13 @@ impl Schedule {
         if self.start.is_some() || cursor > now {
             return (Some(cursor), None);
         }
-        let disabled = |ticks| Skipped { reason: SkipReason::Disabled, ..ticks };
-        (self.next_after(now), self.dropped(cursor, None, now).map(disabled))
+        (self.next_after(now), self.passed_while_disabled(cursor, now))
+    }
+
+    /// The ticks that have passed since the cursor of a disabled workflow stopped.
+    pub fn passed_while_disabled(&self, cursor: Timestamp, now: Timestamp) -> Option<Skipped> {
+        let passed = self.dropped(cursor, None, now)?;
+        Some(Skipped { reason: SkipReason::Disabled, ..passed })
     }
 
     pub(super) fn ticks(
@@ -60,9 +65,13 @@ impl Schedule {
 }
 
 impl Skipped {
-    /// What is left of this range without the ticks that have a run, as some do once `start` has
-    /// moved back. `schedules` are all that the workflow has had: one of them made the range.
+    /// What is left of this range without the ticks that have a run, from a backfill or since `start`
+    /// has moved back. `schedules` are all that the workflow has had: one of them made the range.
     pub fn without(self, runs: &BTreeSet<Timestamp>, schedules: &[Schedule]) -> Vec<Self> {
+        // Also a date of `after`, which no schedule made.
+        if self.count == 1 {
+            return Vec::from_iter((!runs.contains(&self.first)).then_some(self));
+        }
         let made_it = |schedule: &&Schedule| {
             let ticks = schedule.ticks(self.first, self.last);
             (1..=self.count + 1).zip(ticks).last() == Some((self.count, self.last))
