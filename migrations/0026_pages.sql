@@ -1,1 +1,2 @@
--- pages
+-- A sub-workflow is paused with its parent, which `runs.parent` and `runs.suspension` now record. An
+-- older master would erase that, and leave the sub-workflow paused after its parent's resume.

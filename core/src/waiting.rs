@@ -92,7 +92,7 @@ pub struct Situation<'a> {
     pub pool: Option<&'a PoolLoad>,
     /// Why masters have set the run aside.
     pub set_aside: Option<&'a str>,
-    /// What the task's `wait_for` still lacks.
+    /// What the task's `wait_for` still lacks, or what in its sub-workflow waits for a person.
     pub shortfall: Option<&'a Text>,
     /// The workers that take work.
     pub workers: &'a [Offer],
@@ -123,7 +123,8 @@ impl Situation<'_> {
             TaskState::Pending => (Kind::Needs, some_of(&self.unmet).into()),
             TaskState::Waiting => self.sensor().or_else(|| self.control())?,
             TaskState::Queued | TaskState::Suspended if self.run.state.is_paused() => {
-                (Kind::Resume, format!("`remora resume {}`", self.run.id).into())
+                let run = self.run.pausing_parent().unwrap_or(self.run.id);
+                (Kind::Resume, format!("`remora resume {run}`").into())
             }
             TaskState::Queued => self.full_pool().unwrap_or_else(|| self.worker()),
             TaskState::Retrying => {
@@ -179,8 +180,9 @@ impl Situation<'_> {
             (Awaited::Run { .. }, Control::Workflow { name, .. }) => {
                 let verb = if stop.is_some() { "stop" } else { "end" };
                 let child = (*child)?;
-                let rest = format!(" of {name} to {verb}: `remora status {child}`");
-                (Kind::Workflow, text!(text::run(child), rest))
+                let cause = self.shortfall.filter(|_| stop.is_none()).cloned();
+                let cause = cause.unwrap_or_else(|| format!("`remora status {child}`").into());
+                (Kind::Workflow, text!(text::run(child), format!(" of {name} to {verb}: "), cause))
             }
             (Awaited::Upstream(window), Control::WaitFor { workflow, task, .. }) => {
                 let task = task.as_ref().map(|task| format!("task {task} of ")).unwrap_or_default();

@@ -13,6 +13,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use remora_core::Timestamp;
 use remora_core::batch::Dispatch;
+use remora_core::history::Kind;
 use remora_core::id::{AttemptId, RequestId, RunId};
 use remora_core::log::Chunk;
 use remora_core::run::{Answer, Awaited, Changes, Event, RunHead, RunState, TaskState};
@@ -368,11 +369,14 @@ fn after_commit(master: &Arc<Master>, batch: &mut Vec<Submission>, committed: &C
 fn needs_patrol(changes: &Changes, is_limited: bool, now: Timestamp) -> bool {
     let is_awaited_end =
         |head: &RunHead| head.state.has_ended() && (is_limited || head.parent.is_some());
+    // Its sub-workflows follow.
+    let is_pause = |kind| matches!(kind, Kind::Paused | Kind::Resumed | Kind::SavepointRequested);
     let of_tasks = changes.tasks.iter().filter_map(|task| task.wake_at);
     let of_attempts = changes.attempts.iter().filter_map(|attempt| attempt.wake_at());
     let of_run = changes.head.iter().flat_map(|head| [head.late_at, head.timeout_at]).flatten();
     of_tasks.chain(of_attempts).chain(of_run).any(|deadline| deadline <= now + patrol::INTERVAL)
         || changes.head.iter().any(|it| is_awaited_end(it) || it.tally.yields_to.is_some())
+        || changes.history.iter().any(|entry| is_pause(entry.kind))
         || changes.tasks.iter().any(|task| task.is_postponed)
         || changes.tasks.iter().any(|task| task.state == TaskState::Waiting && task.child.is_some())
 }

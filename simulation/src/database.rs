@@ -175,6 +175,10 @@ impl Database {
                 ControlEvent::ChildEnded { state, reason, outputs, is_final: tally.is_final };
             return Some((run, Event::Control { task: task.name.clone(), attempt, event }));
         }
+        let is_paused = self.runs[&run].head.state.is_paused();
+        if task.stop.is_none() && child.parent.as_ref()?.is_paused != is_paused {
+            return Some((child.id, Event::PauseFromParent { is_paused }));
+        }
         (task.stop.is_some() && child.state != RunState::Cancelling)
             .then_some((child.id, Event::CancelFromParent { attempt }))
     }

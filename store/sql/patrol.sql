@@ -12,7 +12,7 @@ with recursive postponed (run_id) as (
         t.facts ->> 'stop' is not null as is_stopping, (child.parent -> 'attempt')::integer as called_by,
         case when t.facts ? 'follows_latest' then t.facts -> 'awaits' -> 'run' -> 'params' end as params_for_latest,
         child.workflow_id, child.id, child.state, child.ended_at, child.reason, child.outputs,
-        child.tally @> '{"is_final": true}' as is_final
+        child.tally @> '{"is_final": true}' as is_final, child.parent @> '{"is_paused": true}' as knows_of_pause
     from tasks t, lateral (select * from runs where id = (t.facts ->> 'child')::bigint offset 0) child
     where t.awaits = 'run'
 ), awaiting_receipts as (
@@ -39,6 +39,12 @@ with recursive postponed (run_id) as (
     union all
     (select id, 'cancelled_by_parent', json_build_object('attempt', attempt) from calls
     where called_by = attempt and is_stopping and ended_at is null and state <> 'cancelling'
+    limit $limit)
+
+    union all
+    (select id, 'paused_by_parent', json_build_object('is_paused', not knows_of_pause) from calls
+    where called_by = attempt and not is_stopping and ended_at is null
+        and knows_of_pause <> (select state in ('paused', 'suspending', 'suspended') from runs where id = calls.run_id)
     limit $limit)
 
     union all

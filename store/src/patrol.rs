@@ -49,6 +49,10 @@ enum Finding {
     CancelledByParent {
         attempt: u32,
     },
+    /// The parent has been paused or resumed, and this sub-workflow has not heard of it.
+    PausedByParent {
+        is_paused: bool,
+    },
     /// The end of the sub-workflow that `task` waits for.
     ChildEnded {
         task: String,
@@ -109,6 +113,7 @@ impl From<Finding> for Event {
                 return Self::RetryFromParent { attempt, amendment: Amendment::default() };
             }
             Finding::CancelledByParent { attempt } => return Self::CancelFromParent { attempt },
+            Finding::PausedByParent { is_paused } => return Self::PauseFromParent { is_paused },
             Finding::ChildEnded { task, attempt, state, reason, outputs, is_final } => {
                 let event = ControlEvent::ChildEnded { state, reason, outputs, is_final };
                 return Self::Control { task, attempt, event };

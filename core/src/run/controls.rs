@@ -120,7 +120,7 @@ impl Run {
             .filter(|it| it.state == TaskState::Waiting && it.child.is_none())?;
         let Some(Awaited::Run { params }) = &task.awaits else { return None };
         let (run, attempt, depth) = (self.head.id, task.attempts, self.depth() + 1);
-        let parent = Parent { run, task: name.to_owned(), attempt, depth };
+        let parent = Parent { run, task: name.to_owned(), attempt, depth, is_paused: false };
         Some(Call { parent, params: params.clone() })
     }
 

@@ -47,6 +47,7 @@ impl Run {
                     _ = self.handle_for_parent(Verb::Cancel);
                 }
             }
+            (_, Event::PauseFromParent { is_paused }) => self.follow_parents_pause(is_paused),
             (Queued, Event::Admit) => self.admit(),
             (Running, Event::Yield { to }) => self.yield_place(to),
             (Running, Event::Assign { task, placement }) => self.launch(&task, placement),
@@ -59,7 +60,7 @@ impl Run {
         if self.head.tally.yields_to.take().is_none() {
             self.head.timeout_at = self.workflow.timeout.map(|timeout| self.now + timeout);
         }
-        self.move_to(RunState::Running);
+        self.run_unless_parent_is_paused();
         if self.head.started_at.is_none() {
             self.head.started_at = Some(self.now);
             self.ready_roots();
@@ -208,6 +209,8 @@ impl Run {
             state == RunState::Failed || (has_failed && state != RunState::Succeeded);
         (head.state, head.ended_at) = (state, Some(self.now));
         (head.late_at, head.timeout_at) = (None, None);
+        // Nothing tells a run that has ended of its parent's resume.
+        head.parent.iter_mut().for_each(|parent| parent.is_paused = false);
     }
 
     pub(super) fn reset(&mut self) {

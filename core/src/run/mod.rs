@@ -86,6 +86,8 @@ pub enum Event {
     RetryFromParent { attempt: u32, amendment: Amendment },
     /// The run is a sub-workflow, and this attempt of its parent's task is being stopped.
     CancelFromParent { attempt: u32 },
+    /// The run is a sub-workflow, and its parent has been paused or resumed.
+    PauseFromParent { is_paused: bool },
     /// News for a task that needs no worker. Ignored unless this attempt of it is still waiting.
     Control { task: String, attempt: u32, event: ControlEvent },
     /// Dispatch has chosen a worker for a queued task.

@@ -9,6 +9,7 @@ use crate::{text, word};
 pub enum Refusal {
     Restarted,
     RunChanged,
+    AlreadyDone { state: RunState },
     Superseded { newer: RunId },
     TaskChanged { task: String, change: String },
 
@@ -56,6 +57,9 @@ impl Refusal {
             Self::RunChanged => {
                 format!("{CHANGED}: somebody has acted on it, or its tasks have changed state")
                     .into()
+            }
+            Self::AlreadyDone { state } => {
+                format!("{CHANGED}: it is already {}", word(state)).into()
             }
             Self::Superseded { newer } => text!(CHANGED, ": ", superseded_by(*newer)),
             Self::TaskChanged { task, change } => format!("{CHANGED}: {task} {change}").into(),

@@ -16,6 +16,9 @@ pub struct Seen {
     newer_run: Option<RunId>,
     /// A hash of whatever else the verb's effect depends on.
     rest: u64,
+    /// The form offered a change, so it is news if somebody else has made that meanwhile.
+    #[serde(default)]
+    is_change: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
@@ -66,7 +69,8 @@ impl Snapshot<'_> {
             _ => Seen::for_stopping(head.queued_at).rest,
         };
         let task = verb.task().and_then(|name| self.tasks.get(name)).map(SeenTask::of);
-        Seen { task, newer_run: self.newer_run().filter(|_| verb.needs_relatives()), rest }
+        let newer_run = self.newer_run().filter(|_| verb.needs_relatives());
+        Seen { task, newer_run, rest, is_change: matches!(answer, Ok(Accepted::Change(_))) }
     }
 
     /// Passes on the `answer` to a verb, unless the run has changed since its form was shown.
@@ -91,6 +95,9 @@ impl Snapshot<'_> {
         match now.newer_run {
             Some(newer) if seen.newer_run != now.newer_run => Err(Refusal::Superseded { newer }),
             _ if seen.rest != now.rest => Err(Refusal::RunChanged),
+            _ if seen.is_change && accepted == Accepted::NoChange => {
+                Err(Refusal::AlreadyDone { state: self.head.state })
+            }
             _ => Ok(accepted),
         }
     }

@@ -101,6 +101,9 @@ pub struct Parent {
     pub attempt: u32,
     /// How many runs are above this one.
     pub depth: u32,
+    /// This run has been told that its parent is paused.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub is_paused: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

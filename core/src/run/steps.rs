@@ -6,7 +6,7 @@ use std::mem;
 use serde_json::Value;
 
 use super::needs::NeedOutcome;
-use super::{Event, Run, RunState, TaskRun, TaskState};
+use super::{Event, Run, TaskRun, TaskState};
 use crate::Timestamp;
 use crate::attempt::Attempt;
 use crate::id::Key;
@@ -116,7 +116,7 @@ impl Run {
             Step::Abort => self.abort(),
             Step::Succeed => self.succeed(),
             Step::Reset => self.reset(),
-            Step::Unpause => self.move_to(RunState::Running),
+            Step::Unpause => self.run_unless_parent_is_paused(),
         }
     }
 

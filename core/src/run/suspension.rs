@@ -8,14 +8,20 @@
 //! task   running -> suspending -> suspended -> queued
 //!                              -> running, or wherever its attempt's own end leads
 //! ```
+//!
+//! A sub-workflow is paused and resumed with its parent. What a person does to it directly comes first:
+//! their pause outlasts the parent's, and their resume lets it go on under a paused parent.
 
 use serde::{Deserialize, Serialize};
 
 use super::steps::Step;
-use super::{Amendment, Plan, Refusal, Run, RunState, Snapshot, TaskRun, TaskState};
+use super::{
+    Actor, Amendment, Plan, Refusal, Run, RunHead, RunState, Snapshot, TaskRun, TaskState,
+};
 use crate::attempt::{self, Attempt};
 use crate::history::Kind;
-use crate::id::RequestId;
+use crate::id::{RequestId, RunId};
+use crate::text;
 
 /// What a run's head keeps of its suspension, so that no event has to look at every task.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +31,17 @@ pub struct Suspension {
     has_failed: bool,
     suspending_tasks: u32,
     suspended_tasks: u32,
+    /// The run was last paused by its parent, whose resume therefore resumes it.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    is_by_parent: bool,
+}
+
+impl RunHead {
+    /// The parent, if the run is paused only because that one is.
+    pub fn pausing_parent(&self) -> Option<RunId> {
+        let is_held = self.state == RunState::Paused && self.suspension.is_by_parent;
+        self.parent.as_ref().filter(|_| is_held).map(|parent| parent.run)
+    }
 }
 
 impl Suspension {
@@ -76,8 +93,38 @@ impl Run {
             && self.definition(&task.name).control.is_none()
     }
 
+    pub(super) fn follow_parents_pause(&mut self, is_paused: bool) {
+        let is_live = !self.head.state.has_ended();
+        let parent = self.head.parent.as_mut().filter(|it| is_live && it.is_paused != is_paused);
+        let Some(parent) = parent else { return };
+        parent.is_paused = is_paused;
+        if self.head.pausing_parent().is_some() {
+            self.record_for_parent(Kind::Resumed, "resumed by ");
+        } else if self.head.state != RunState::Running {
+            return;
+        }
+        self.run_unless_parent_is_paused();
+    }
+
+    /// The way into `running` for all but a person's resume.
+    pub(super) fn run_unless_parent_is_paused(&mut self) {
+        let is_held = self.head.parent.as_ref().is_some_and(|parent| parent.is_paused);
+        self.head.suspension.is_by_parent = is_held;
+        if is_held {
+            self.record_for_parent(Kind::Paused, "paused by ");
+        }
+        self.move_to(if is_held { RunState::Paused } else { RunState::Running });
+    }
+
+    fn record_for_parent(&mut self, kind: Kind, words: &str) {
+        let parent = self.head.parent.as_ref().expect("only a sub-workflow hears from a parent");
+        let actor = Actor::Parent { run: parent.run, task: parent.task.clone() };
+        self.record(None, kind, text!(words, actor.text()));
+    }
+
     pub(super) fn suspend(&mut self, id: RequestId) {
         let suspension = &mut self.head.suspension;
+        suspension.is_by_parent = false;
         suspension.was_paused = self.head.state != RunState::Running;
         suspension.has_failed = false;
         self.move_to(RunState::Suspending);
@@ -141,6 +188,7 @@ impl Run {
         if let Some((name, location)) = restored {
             self.task_mut(&name).savepoint = Some(location);
         }
+        self.head.suspension.is_by_parent = false;
         self.move_to(RunState::Running);
 
         for name in &self.tasks.keys().cloned().collect::<Vec<_>>() {

@@ -131,6 +131,14 @@ fn a_form_is_refused_once_what_it_showed_has_changed() {
 }
 
 #[test]
+fn a_form_says_that_somebody_else_has_done_the_same() {
+    for (verb, state) in [(Verb::Pause, "paused"), (Verb::Cancel, "cancelled")] {
+        let refusal = asking().confirm_after(verb.clone(), |story| _ = story.ask(verb));
+        assert!(refusal.unwrap().ends_with(&format!("it is already {state}")));
+    }
+}
+
+#[test]
 fn a_restart_form_outlasts_the_end_of_a_task_but_not_that_of_the_run() {
     assert_eq!(diamond().confirm_after(Verb::restart(), |story| story.run("top", exit(0))), None);
     let mut story = Story::admitted([("pay", json!({}))]);

@@ -64,3 +64,61 @@ fn a_run_yields_only_while_it_is_idle_and_its_timeout_goes_on() {
     story.run("next", exit(0));
     assert_eq!(story.head.state, RunState::Succeeded);
 }
+
+fn sub_workflow() -> Story {
+    let mut story = Story::admitted([("a", json!({}))]);
+    let parent = Parent { run: 7, task: "call".into(), attempt: 1, depth: 1, is_paused: false };
+    story.head.parent = Some(parent);
+    story
+}
+
+impl Story {
+    /// Tells the run twice, as two masters may. Returns its state.
+    fn hear_of_pause(&mut self, is_paused: bool) -> RunState {
+        self.apply(Event::PauseFromParent { is_paused });
+        self.apply(Event::PauseFromParent { is_paused });
+        self.head.state
+    }
+}
+
+#[test]
+fn a_sub_workflow_is_paused_and_resumed_with_its_parent() {
+    let mut story = sub_workflow();
+    assert_eq!(story.hear_of_pause(true), RunState::Paused);
+    story.assign("a");
+    assert_eq!((story.state("a"), story.head.pausing_parent()), (TaskState::Queued, Some(7)));
+    assert_eq!(story.hear_of_pause(false), RunState::Running);
+    assert_eq!(story.history, [Kind::Paused, Kind::Resumed]);
+
+    // One that is queued or restarted under a paused parent starts nothing either.
+    story.run("a", exit(1));
+    story.ask(retry(RetryScope::Failed));
+    assert_eq!(story.hear_of_pause(true), RunState::Queued);
+    story.apply(Event::Admit);
+    assert_eq!(story.head.state, RunState::Paused);
+    story.restart(0);
+    assert_eq!((story.head.state, story.head.generation), (RunState::Paused, 1));
+    assert_eq!(story.hear_of_pause(false), RunState::Running);
+}
+
+#[test]
+fn what_a_person_does_to_a_sub_workflow_comes_before_its_parents_pause() {
+    let mut story = sub_workflow();
+    story.ask(Verb::Pause);
+    assert_eq!([story.hear_of_pause(true), story.hear_of_pause(false)], [RunState::Paused; 2]);
+
+    let mut story = sub_workflow();
+    story.hear_of_pause(true);
+    story.ask(Verb::Resume(Resume::default()));
+    assert_eq!(story.hear_of_pause(true), RunState::Running);
+    story.ask(Verb::Pause);
+    assert_eq!(story.hear_of_pause(false), RunState::Paused);
+
+    // It has ended during the pause, and never hears of the resume.
+    let mut story = sub_workflow();
+    story.assign("a");
+    story.hear_of_pause(true);
+    story.end("a", exit(1));
+    story.repair(retry(RetryScope::Failed));
+    assert_eq!(story.head.state, RunState::Running);
+}
