@@ -115,6 +115,23 @@ def cached(name: str, sources: Sequence[Path], fill: Callable[[Path], None]) -> 
     return folder
 
 
+def fetch_conda(folder: Path, *packages: str, with_dependencies: bool = True) -> None:
+    """Installs packages of conda-forge into the folder's `env`."""
+    env, root = folder / "env", folder / "root"
+    options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
+    options += [f"--root-prefix={root}", f"--prefix={env}"]
+    options += [] if with_dependencies else ["--no-deps"]
+    call("micromamba", "install" if env.exists() else "create", *options, *packages)
+    shutil.rmtree(root, ignore_errors=True)
+
+
+def java_8_home() -> Path:
+    def fetch(folder: Path) -> None:
+        fetch_conda(folder, "openjdk=8", with_dependencies=False)
+
+    return cached("java/8", [], fetch) / "env"
+
+
 def fetch_jars(pom: Path, folder: Path) -> None:
     """Copies a POM's dependencies from Maven Central."""
     goal = "org.apache.maven.plugins:maven-dependency-plugin:2.8:copy-dependencies"

@@ -1,7 +1,6 @@
 """The servers that scripts/hive runs: one that speaks HiveServer2's protocol, slapd and ZooKeeper."""
 
 import os
-import shutil
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from engine import (
     call,
     fetch_jars,
     free_ports,
+    java_8_home,
     java_home,
     loopback_library,
 )
@@ -61,7 +61,7 @@ def install(server: str) -> Installation:
     if not pom.exists():
         raise Failure(f"there is no server {server}: choose spark or hive-4")
     jars = cached(f"hive/{server}", [pom], lambda to: fetch_hive(pom, to))
-    java = cached("hive/java-8", [], fetch_java) / "env"
+    java = java_8_home()
     return Installation(spark, gate, java, f"{jars}/first/*:{jars}/*")
 
 
@@ -79,13 +79,6 @@ def fetch_hive(pom: Path, folder: Path) -> None:
     for pattern in ["hive-exec-*", "javax.servlet-api-*", "log4j-slf4j-impl-*", "log4j-1.2-api-*"]:
         for jar in folder.glob(pattern):
             jar.rename(folder / "first" / jar.name)
-
-
-def fetch_java(folder: Path) -> None:
-    options = ["--yes", "--quiet", "--no-deps", "--override-channels", "--channel=conda-forge"]
-    root = folder / "root"
-    call("micromamba", "create", *options, "-r", root, "-p", folder / "env", "openjdk=8")
-    shutil.rmtree(root, ignore_errors=True)
 
 
 class HiveServer(Engine):
