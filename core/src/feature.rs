@@ -33,6 +33,8 @@ pub enum Feature {
     Sensors,
     #[display("`save`")]
     HttpSave,
+    #[display("`env` and `secrets` on an engine")]
+    EngineVariables,
 }
 
 impl Feature {
@@ -49,6 +51,7 @@ impl Feature {
         Self::Artifacts,
         Self::Sensors,
         Self::HttpSave,
+        Self::EngineVariables,
     ];
 
     fn is_required_by(self, task: &Task) -> bool {
@@ -63,6 +66,10 @@ impl Feature {
             Self::DeclaredOutputs => !task.outputs.is_empty(),
             Self::Sensors => task.poll_every.is_some(),
             Self::HttpSave => task.uses == "http" && task.inputs.with.contains_key("save"),
+            Self::EngineVariables => {
+                matches!(&*task.uses, "spark" | "mapreduce" | "flink" | "kubernetes")
+                    && !(task.inputs.env.is_empty() && task.secrets.is_empty())
+            }
         }
     }
 

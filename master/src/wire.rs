@@ -112,7 +112,10 @@ pub fn report(fact: proto::report::Fact, cipher: &dyn Cipher) -> Option<Vec<Repo
     use proto::report::Fact;
 
     let event = match fact {
-        Fact::Declared(sent) => attempt::Event::Declared(capabilities(sent)?),
+        Fact::Declared(sent) => attempt::Event::Declared {
+            capabilities: capabilities(sent)?,
+            is_unrepeatable: sent.unrepeatable,
+        },
         Fact::ProcessEnded(ended) => {
             let proto::ProcessEnded {
                 last_output,

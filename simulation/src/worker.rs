@@ -177,7 +177,10 @@ impl World {
         }
         if job.ending.is_none() {
             job.ending = match order {
-                ProcessOrder::Declare => return Some(Event::Declared(self.ledger[&key].role)),
+                ProcessOrder::Declare => {
+                    let capabilities = self.ledger[&key].role;
+                    return Some(Event::Declared { capabilities, is_unrepeatable: false });
+                }
                 ProcessOrder::Run if self.now < job.ready_at => None,
                 ProcessOrder::Run if !self.ledger[&key].has_started && self.chance(2) => {
                     self.fence(host, key);

@@ -145,6 +145,7 @@ fn capabilities(declared: remora_plugin_sdk::Capabilities) -> proto::Capabilitie
         one_app_id_per_task: declared.one_app_id_per_task(),
         exit_after_submit: declared.exit_after_submit(),
         process_is_driver: declared.process_is_driver(),
+        unrepeatable: false,
     }
 }
 

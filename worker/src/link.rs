@@ -174,7 +174,9 @@ fn registration(worker: &Worker) -> proto::Registration {
         let description = plugin.describe();
         proto::Plugin {
             name: name.to_owned(),
-            capabilities: description.capabilities.map(capabilities),
+            // Whether a task is unrepeatable must be committed before it starts, as its capabilities are.
+            capabilities: (description.capabilities.map(capabilities))
+                .filter(|_| !description.unrepeatable),
             savepoints: description.savepoints,
             refuses_duplicates: description.refuses_duplicates,
             schemas: crate::schemas(&**plugin)

@@ -98,9 +98,11 @@ impl LocalProcess<'_> {
             (ProcessOrder::Declare, Some(task), _) => {
                 let declaring = async {
                     let (plugin, attempt) = self.runner.plugin(task)?;
-                    plugin.capabilities(&attempt).await
+                    let unrepeatable = plugin.is_unrepeatable(&attempt)?;
+                    let declared = plugin.capabilities(&attempt).await.map(capabilities);
+                    declared.map(|it| proto::Capabilities { unrepeatable, ..it })
                 };
-                match declaring.await.map(capabilities).map(Fact::Declared) {
+                match declaring.await.map(Fact::Declared) {
                     Ok(declared) => return self.runner.repeat_report(declared).await,
                     Err(error) => Ending::Rejected(error.to_string()),
                 }

@@ -19,9 +19,10 @@ const LONGEST_PAUSE_BETWEEN_SWEEPS: Duration = Duration::from_secs(60);
 impl Attempt {
     pub(super) fn record(&mut self, event: Event, cx: &mut Context) {
         match event {
-            Event::Declared(capabilities) => {
-                if self.process.holder().is_some() {
-                    self.capabilities.get_or_insert(capabilities);
+            Event::Declared { capabilities, is_unrepeatable } => {
+                if self.process.holder().is_some() && self.capabilities.is_none() {
+                    (self.capabilities, self.is_unrepeatable) =
+                        (Some(capabilities), is_unrepeatable);
                 }
             }
             Event::ProcessEnded { ending, log_size } => {

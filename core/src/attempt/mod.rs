@@ -72,6 +72,8 @@ pub struct Attempt {
     /// `None` until the worker has declared the capabilities. Nothing is launched before that.
     pub capabilities: Option<Capabilities>,
     pub features: Features,
+    /// The work must not be done twice, and only the host records whether it may have been done.
+    pub is_unrepeatable: bool,
     pub process: Process,
     /// The process has been without a worker, so nobody was looking for its application.
     pub was_orphaned: bool,
@@ -133,7 +135,7 @@ pub struct Attempt {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     /// The host says what the plugin can do for this task.
-    Declared(Capabilities),
+    Declared { capabilities: Capabilities, is_unrepeatable: bool },
     /// The process is over, and wrote this much output.
     ProcessEnded { ending: Ending, log_size: u64 },
     /// The end of what a sensor's try has printed. It comes just before the process's end.
@@ -238,6 +240,7 @@ impl Attempt {
             worker: holder.name.clone(),
             capabilities,
             features,
+            is_unrepeatable: false,
             process: Process::Held { by: holder.incarnation, reattached: false },
             was_orphaned: false,
             log_size: None,

@@ -533,6 +533,25 @@ fn a_timeout_after_the_work_may_be_done_is_an_unknown_outcome() {
 }
 
 #[test]
+fn unrepeatable_work_whose_record_is_lost_with_its_host_is_not_restarted() {
+    for (is_unrepeatable, if_unreachable, end, outcome) in [
+        (true, "wait", Event::HostOff, "unknown"),
+        (true, "wait", Event::HostDeclaredDead, "unknown"),
+        (true, "wait", ended(Ending::Killed), "lost"),
+        (true, "restart", Event::HostOff, "lost"),
+        (false, "wait", Event::HostOff, "lost"),
+    ] {
+        let mut story = Story::new(Capabilities::None, json!({"if_unreachable": if_unreachable}));
+        story.attempt.capabilities = None;
+        story.apply(Event::Declared { capabilities: Capabilities::None, is_unrepeatable });
+        story.lose_worker();
+        story.apply(unreachable());
+        story.apply(end.clone());
+        assert_eq!(story.outcome(), outcome, "{is_unrepeatable}, {if_unreachable}, {end:?}");
+    }
+}
+
+#[test]
 fn a_visit_that_began_before_the_fence_timeout_leaves_the_fence_command_its_turn() {
     for on_worker_loss in ["restart", "reattach"] {
         let mut story = Story::new(Capabilities::None, json!({"on_worker_loss": on_worker_loss}));

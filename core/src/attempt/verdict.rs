@@ -86,6 +86,11 @@ impl Attempt {
                                   cancelled while its host could not be reached";
                     Some(Outcome::Unknown(reason.to_owned()))
                 }
+                Outcome::Failed(_) | Outcome::Lost if self.may_have_been_done_unseen(task) => {
+                    let reason = "its host was lost with the only record of how far it had come, \
+                                  and its work must not be done twice";
+                    Some(Outcome::Unknown(reason.to_owned()))
+                }
                 Outcome::Failed(_) if self.swept_while_unfenced => Some(self.interrupted(task)),
                 outcome => Some(outcome),
             };
@@ -192,6 +197,15 @@ impl Attempt {
             Process::Ended(Ending::Vanished) => self.was_orphaned,
             _ => self.process.is_out_of_reach(),
         }
+    }
+
+    /// Whether a restart could repeat work that must be done once. A sensor's tries are meant to be
+    /// repeated, and `if_unreachable: restart` says that the task may run twice.
+    fn may_have_been_done_unseen(&self, task: &Task) -> bool {
+        self.is_unrepeatable
+            && matches!(self.process, Process::Ended(Ending::HostOff | Ending::Unconfirmed))
+            && self.polling.is_none()
+            && task.if_unreachable != IfUnreachable::Restart
     }
 
     fn untraceable_verdict(&self, process: Outcome) -> Option<Outcome> {

@@ -39,6 +39,14 @@ async fn plan_and_run(
 ) -> Result<Submitted> {
     let plan = plan(attempt, program, progress).await.map_err(EngineError::not_submitted)?;
     let Plan { selection, graph, remaining, kept } = plan;
+    if remaining.is_empty() && !kept.is_empty() {
+        return Err(EngineError::InDoubt(
+            "earlier attempts have built every model, but may not have run the on-run-end hooks. \
+             dbt runs those only with a model, and none of these is safe to build twice: run the \
+             hooks yourself and use `remora mark`, or use `remora restart`"
+                .to_owned(),
+        ));
+    }
     let (settings, warehouse) = (&attempt.settings, attempt.connection()?);
     if warehouse.hides_statements() {
         attempt.mark_in_doubt()?;

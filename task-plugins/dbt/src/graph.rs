@@ -109,12 +109,21 @@ impl Graph {
         Ok(graph)
     }
 
-    /// The node and its parents, as far as each is a table or a view. A unit test has none: it reads
-    /// fixtures, and runs before its model is built.
+    /// The node and what it reads, also through ephemeral models, as far as each is a table or a
+    /// view. A unit test has none: it reads fixtures, and runs before its model is built.
     pub fn relations_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
-        let parents = node.parents.iter().filter_map(|id| self.nodes.get(id));
+        let (mut read, mut pending) = (BTreeMap::new(), Vec::from_iter(&node.parents));
+        while let Some(id) = pending.pop() {
+            if let Some(parent) = self.nodes.get(id)
+                && read.insert(id, parent).is_none()
+                && parent.materialized == "ephemeral"
+            {
+                pending.extend(&parent.parents);
+            }
+        }
         let reads_tables = !node.is_unit_test();
-        [node].into_iter().chain(parents).filter(move |it| reads_tables && it.has_relation())
+        let all = [node].into_iter().chain(read.into_values());
+        all.filter(move |it| reads_tables && it.has_relation())
     }
 
     /// The model of a unit test. `dbt build` runs the test only as a step of that model.
@@ -137,7 +146,7 @@ impl Graph {
 
     /// Which of the `selected` nodes must run: those that are not `done`, and all that are
     /// downstream of those, also through nodes that are ephemeral or not selected. A model is not
-    /// done until its unit tests are.
+    /// done until its unit tests are. There are none only if all are done, and none is safe to repeat.
     pub fn remaining(
         &self,
         selected: &BTreeSet<String>,
@@ -164,16 +173,16 @@ impl Graph {
     fn safest_to_repeat(&self, selected: &BTreeSet<String>) -> Option<&String> {
         let builders = self.nodes.values().filter(|it| !it.is_test());
         let read: BTreeSet<&String> = builders.flat_map(|it| &it.parents).collect();
-        self.order.iter().rev().filter(|id| selected.contains(*id)).min_by_key(|id| {
-            let node = &self.nodes[*id];
+        let candidates = self.order.iter().rev().filter(|id| selected.contains(*id));
+        let ranked = candidates.filter_map(|id| {
+            let node = &self.nodes[id];
             match (&*node.kind, &*node.materialized) {
-                ("test", _) => 0,
-                ("model", "table" | "view") if !read.contains(*id) => 1,
-                // It would bring its model along.
-                ("unit_test", _) => 3,
-                _ => 2,
+                ("test", _) => Some((0, id)),
+                ("seed", _) | ("model", "table" | "view") if !read.contains(id) => Some((1, id)),
+                _ => None,
             }
-        })
+        });
+        ranked.min_by_key(|(rank, _)| *rank).map(|(_, id)| id)
     }
 }
 
@@ -279,7 +288,7 @@ mod tests {
         assert_eq!(remaining("abctz", "atz"), "bc");
         assert_eq!(remaining("actz", "ctz"), "act");
         assert_eq!(remaining("abctz", "abctz"), "t");
-        assert_eq!(remaining("ab", "ab"), "b");
+        assert_eq!(remaining("ab", "ab"), "");
     }
 
     fn remaining_in(graph: &Graph, selected: &str, done: &str) -> String {
@@ -294,13 +303,13 @@ mod tests {
         assert_eq!(graph.relations_of(&graph.nodes["u"]).count(), 0);
         assert_eq!(remaining_in(&graph, "abcu", "abu"), "c");
         assert_eq!(remaining_in(&graph, "abcu", "abc"), "bcu");
-        assert_eq!(remaining_in(&graph, "abu", "abu"), "b");
+        assert_eq!(remaining_in(&graph, "abu", "abu"), "");
         // `dbt test` selects no model.
         assert_eq!(remaining_in(&graph, "tu", "t"), "u");
     }
 
     #[test]
-    fn hooks_are_repeated_with_a_table_that_nothing_reads_before_an_incremental_model() {
+    fn hooks_are_repeated_with_a_table_that_nothing_reads_and_never_with_an_incremental_model() {
         for (table, incremental) in [("c", "z"), ("z", "c")] {
             let graph = graph(Path::new(""), |it| {
                 it["nodes"]["z"]["resource_type"] = "model".into();
@@ -309,7 +318,18 @@ mod tests {
                 }
             });
             assert_eq!(remaining_in(&graph, "abcz", "abcz"), table);
+            assert_eq!(remaining_in(&graph, incremental, incremental), "");
         }
+    }
+
+    #[test]
+    fn a_model_reads_the_tables_behind_an_ephemeral_one() {
+        let graph = graph(Path::new(""), |it| {
+            it["nodes"]["b"]["config"]["materialized"] = "ephemeral".into();
+            ["a", "b", "c"].into_iter().for_each(|id| it["nodes"][id]["alias"] = id.into());
+        });
+        let read: String = graph.relations_of(&graph.nodes["c"]).map(|it| &*it.alias).collect();
+        assert_eq!(read, "ca");
     }
 
     #[test]

@@ -25,6 +25,7 @@ use remora_plugin_sdk::{
 
 use crate::postgres::Session;
 pub use crate::settings::Settings;
+use crate::settings::Verb;
 pub use crate::warehouse::Warehouse;
 
 /// Runs a dbt project.
@@ -37,6 +38,13 @@ impl Plugin for Dbt {
 
     /// A session has its tag from its first packet, and gets no statement until the server answers.
     const SETTLE_TIME: Duration = Duration::ZERO;
+
+    /// Without its checkpoint, a retry would add the rows of finished incremental models again.
+    const UNREPEATABLE: bool = true;
+
+    fn is_unrepeatable(&self, attempt: &Attempt<Self>) -> bool {
+        attempt.settings.command != Verb::Test && !attempt.settings.full_refresh
+    }
 
     fn check(&self, settings: &Settings, has_connection: bool) -> Result<(), Rejected> {
         if !has_connection {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use remora_plugin_sdk::{AppId, Attempt, EngineError, Rejected, Result, Submitted};
 use reqwest::Method;
 use reqwest::multipart::{Form, Part};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::job::Job;
@@ -16,6 +17,17 @@ use crate::{Flink, settings};
 
 /// For the upload, and again for the program's `main`.
 const TIMEOUT: Duration = Duration::from_secs(600);
+const JAR_NAME: &str = "remora.jar";
+/// No submit takes this long, so a jar of this age is one whose submit was killed.
+const LEFTOVER_AGE: Duration = Duration::from_secs(3600);
+
+#[derive(Deserialize)]
+struct Uploaded {
+    id: String,
+    name: String,
+    /// In milliseconds, by the JobManager's clock.
+    uploaded: u64,
+}
 
 pub async fn version(rest: &Rest) -> Result<Version> {
     let text: String = rest.get(&["overview"]).await?.field("/flink-version")?;
@@ -28,6 +40,7 @@ pub async fn submit(rest: &Rest, attempt: &Attempt<Flink>) -> Result<Submitted> 
     let jar = upload(rest, &program.jar).await.map_err(EngineError::not_submitted)?;
     drop(program);
     eprintln!("uploaded {}, to run as job {}", attempt.settings.subject(), attempt.key);
+    _ = remove_leftovers(rest, &jar).await;
     let outcome = run(rest, &jar, attempt, &request).await;
     // The job has a copy of its own, and nothing else would ever remove this one.
     let removal = rest.send(Method::DELETE, &["jars", &jar], |it| it).await;
@@ -42,11 +55,29 @@ async fn upload(rest: &Rest, path: &str) -> Result<String> {
     let file = Part::file(path).await;
     let file =
         file.map_err(|error| EngineError::NotSubmitted(format!("cannot read {path}: {error}")))?;
-    let form = Form::new().part("jarfile", file.file_name("remora.jar"));
+    let form = Form::new().part("jarfile", file.file_name(JAR_NAME));
     let reply =
         rest.send(Method::POST, &["jars", "upload"], |it| it.multipart(form).timeout(TIMEOUT));
     let filename: String = reply.await?.field("/filename")?;
     Ok(filename.rsplit('/').next().unwrap_or_default().to_owned())
+}
+
+/// Removes the jars that killed submits have left, since they hold their tasks' secrets.
+async fn remove_leftovers(rest: &Rest, own: &str) -> Result<()> {
+    let jars: Vec<Uploaded> = rest.get(&["jars"]).await?.field("/files")?;
+    for jar in leftovers(&jars, own) {
+        rest.send(Method::DELETE, &["jars", jar], |it| it).await?;
+    }
+    Ok(())
+}
+
+fn leftovers<'a>(jars: &'a [Uploaded], own: &str) -> Vec<&'a str> {
+    let now = jars.iter().find(|it| it.id == own).map_or(0, |it| it.uploaded);
+    let age = |jar: &Uploaded| Duration::from_millis(now.saturating_sub(jar.uploaded));
+    jars.iter()
+        .filter(|it| it.name == JAR_NAME && age(it) > LEFTOVER_AGE)
+        .map(|it| &*it.id)
+        .collect()
 }
 
 /// The program, and the body of the request to run it.
@@ -110,4 +141,26 @@ async fn run(rest: &Rest, jar: &str, attempt: &Attempt<Flink>, body: &Value) -> 
         true => "the program started a second job, and a flink task can run only one".to_owned(),
         false => program::failure(&error),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_old_jar_of_remoras_is_a_leftover() {
+        let jar = |id: &str, name: &str, minute: u64| Uploaded {
+            id: id.into(),
+            name: name.into(),
+            uploaded: minute * 60_000,
+        };
+        let jars = [
+            jar("old", JAR_NAME, 0),
+            jar("theirs", "job.jar", 0),
+            jar("recent", JAR_NAME, 50),
+            jar("own", JAR_NAME, 70),
+        ];
+        assert_eq!(leftovers(&jars, "own"), ["old"]);
+        assert!(leftovers(&jars, "unlisted").is_empty());
+    }
 }

@@ -96,6 +96,20 @@ impl<'a> Client<'a> {
         }
     }
 
+    /// GetInfo would not tell, since Spark answers that without looking for the session.
+    pub async fn has_session(&mut self, session: SessionHandle) -> Result<bool> {
+        match self.call("GetCatalogs", vec![(1, session.value())], CALL_TIMEOUT).await {
+            Ok(reply) => {
+                if let Some(operation) = reply.get(&[2]) {
+                    _ = self.close_operation(Operation(operation.clone())).await;
+                }
+                Ok(true)
+            }
+            Err(Error::Refused(reason)) => Ok(!reason.contains("Invalid SessionHandle")),
+            Err(error) => Err(error),
+        }
+    }
+
     pub async fn info(&mut self, session: SessionHandle, info: Info) -> Result<String> {
         let request = vec![(1, session.value()), (2, Value::I32(info as i32))];
         Ok(self.call("GetInfo", request, CALL_TIMEOUT).await?.text(&[2, 1]).unwrap_or_default())

@@ -78,7 +78,10 @@ impl Connection for Warehouse {
             kerberos.check().await?;
         }
         let mut session = Session::open_any(self, &[]).await?;
-        let looking = async { Records::of(&mut session).await?.find("ping").await };
+        let looking = async {
+            session.check_is_found().await?;
+            Records::of(&mut session).await?.find("ping").await
+        };
         let looked = looking.await;
         session.close().await;
         looked?;

@@ -24,7 +24,7 @@ mod zookeeper;
 
 use std::collections::BTreeMap;
 
-use remora_plugin_sdk::sql::{Params, Source};
+use remora_plugin_sdk::sql::{Dialect, Params, Source};
 use remora_plugin_sdk::{
     AppId, Attempt, EngineError, Plugin, Rejected, Result, State, Status, Submitted, Text,
 };
@@ -68,6 +68,14 @@ impl Plugin for Hive {
     const NAME: &'static str = "hive";
     type Settings = Settings;
     type Connection = Warehouse;
+
+    const UNREPEATABLE: bool = true;
+
+    /// Which server it is shows only in a session.
+    fn is_unrepeatable(&self, attempt: &Attempt<Self>) -> bool {
+        let may_change = |dialect| attempt.settings.source().may_change(dialect);
+        !attempt.settings.idempotent && (may_change(Dialect::Hive) || may_change(Dialect::Spark))
+    }
 
     fn check(&self, settings: &Settings, has_connection: bool) -> Result<(), Rejected> {
         if has_connection {

@@ -1,6 +1,6 @@
 //! Runs a task's statements in a session that is on record.
 
-use remora_plugin_sdk::sql::{self, Row, Statement};
+use remora_plugin_sdk::sql::{self, Changes, Fault, Row, Statement};
 use remora_plugin_sdk::{Attempt, EngineError, Result, Submitted};
 
 use crate::error::Error;
@@ -31,17 +31,14 @@ pub async fn run(attempt: &Attempt<Hive>) -> Result<Submitted> {
         }
     };
 
-    let unrepeatable = effect::first_unrepeatable(&statements).filter(|_| !settings.idempotent);
-    let outcome = run_all(&mut session, attempt, &statements, unrepeatable).await;
+    let changes = Changes::of(&statements, settings.idempotent);
+    let outcome = run_all(&mut session, attempt, &statements, &changes).await;
     // Otherwise a statement may be running, and the sweep needs the record to end it.
     if matches!(outcome, Ok(_) | Err(Stopped { error: Error::Refused(_), .. })) {
         finish(session, &attempt.key).await;
     }
-    let outputs = outcome.and_then(|row| {
-        let unusable = |why| Stopped { at: statements.len(), error: Error::Refused(why) };
-        sql::outputs(row).map_err(|rejected| unusable(rejected.0))
-    });
-    let outputs = outputs.map_err(|stopped| verdict(stopped, &statements, unrepeatable))?;
+    let row = outcome.map_err(|stopped| stopped.verdict(&statements, &changes))?;
+    let outputs = sql::outputs(row).map_err(|rejected| changes.late_failure(rejected.0))?;
     Ok(Submitted { outputs, ..Submitted::default() })
 }
 
@@ -62,6 +59,7 @@ async fn finish(mut session: Session<'_>, key: &str) {
 async fn prepare(session: &mut Session<'_>, attempt: &Attempt<Hive>) -> Result<Vec<Statement>> {
     let statements = attempt.settings.source().statements(session.product.dialect());
     let statements = statements.map_err(EngineError::not_submitted)?;
+    session.check_is_found().await.map_err(EngineError::not_submitted)?;
     session.use_database().await.map_err(EngineError::not_submitted)?;
     set_up(session, attempt).await.map_err(EngineError::not_submitted)?;
 
@@ -102,15 +100,13 @@ async fn run_all(
     session: &mut Session<'_>,
     attempt: &Attempt<Hive>,
     statements: &[Statement],
-    unrepeatable: Option<usize>,
+    changes: &Changes<'_>,
 ) -> Result<Row, Stopped> {
     let mut first_row = Row::new();
     for (at, statement) in statements.iter().enumerate() {
         let place = &statement.place;
-        let stopped = |error: Error| Stopped { at, error: error.at(place) };
-        if unrepeatable == Some(at) {
-            attempt.mark_in_doubt().map_err(|error| stopped(Error::Refused(error.to_string())))?;
-        }
+        let stopped = |error: Error| Stopped { at, error };
+        changes.mark(at, attempt).map_err(|error| stopped(Error::Refused(error.to_string())))?;
         eprintln!("{place} starts");
         let done = session.run(&statement.text()).await.map_err(stopped)?;
         match done.rows {
@@ -127,65 +123,14 @@ async fn run_all(
     Ok(first_row)
 }
 
-/// There is no transaction, so a retry would repeat whatever has been done.
-fn verdict(stopped: Stopped, statements: &[Statement], unrepeatable: Option<usize>) -> EngineError {
-    const REMEDY: &str = "set `idempotent: true` if the script may run again";
-    let Stopped { at, error } = stopped;
-    let may_have_written = |statement: &Statement| match &error {
-        Error::Refused(reason) => effect::may_have_written(statement, reason),
-        Error::NotListening(_) | Error::Lost(_) => true,
-    };
-    match unrepeatable {
-        Some(first) if first < at => EngineError::InDoubt(format!(
-            "{error}; {} has taken effect, so the task is not retried: {REMEDY}",
-            statements[first].place
-        )),
-        Some(first) if first == at && may_have_written(&statements[at]) => EngineError::InDoubt(
-            format!("{error}; it may have taken effect, so the task is not retried: {REMEDY}"),
-        ),
-        _ => error.into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use remora_plugin_sdk::sql::{Dialect, Params, Source};
-
-    use super::*;
-
-    #[test]
-    fn a_failure_is_retried_only_while_no_change_can_have_been_made() {
-        let script = Some("select 1; insert into t values (1); select 2");
-        let source = Source { script, file: None, params: &Params::new() };
-        let statements = source.statements(Dialect::Hive).unwrap();
-        let is_retried = |at, error: fn(String) -> Error, unrepeatable| {
-            let stopped = Stopped { at, error: error(String::new()) };
-            !matches!(verdict(stopped, &statements, unrepeatable), EngineError::InDoubt(_))
+impl Stopped {
+    fn verdict(self, statements: &[Statement], changes: &Changes) -> EngineError {
+        let fault = match self.error {
+            Error::Refused(reason) if !effect::may_have_written(&statements[self.at], &reason) => {
+                Fault::NoEffect(reason)
+            }
+            error => Fault::MayHaveEffect(error.to_string()),
         };
-        assert!(is_retried(0, Error::Lost, Some(1)));
-        assert!(is_retried(1, Error::Refused, Some(1)));
-        assert!(!is_retried(1, Error::Lost, Some(1)));
-        assert!(!is_retried(2, Error::Refused, Some(1)));
-        assert!(is_retried(2, Error::Lost, None));
-    }
-
-    #[test]
-    fn an_insert_that_failed_after_it_had_written_is_not_retried() {
-        let one = "insert into t select * from s";
-        let two = "from s insert into a select x insert into b select y";
-        let step = |name| format!("return code 1 from org.apache.hadoop.hive.ql.exec.{name}");
-        for (script, reason, is_retried) in [
-            (one, step("tez.TezTask"), true),
-            (one, step("MoveTask"), false),
-            (one, step("StatsTask"), false),
-            (two, "SparkException: Job aborted".to_owned(), false),
-            (two, "AnalysisException: no table b".to_owned(), true),
-        ] {
-            let source = Source { script: Some(script), file: None, params: &Params::new() };
-            let statements = source.statements(Dialect::Hive).unwrap();
-            let stopped = Stopped { at: 0, error: Error::Refused(reason) };
-            let error = verdict(stopped, &statements, Some(0));
-            assert_eq!(!matches!(error, EngineError::InDoubt(_)), is_retried, "{error}");
-        }
+        changes.failure(self.at, fault)
     }
 }

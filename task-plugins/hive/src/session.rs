@@ -17,6 +17,8 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Over HTTP a statement outlives a failed request, so the server is asked again for this long.
 const OUTAGE_LIMIT: Duration = Duration::from_secs(120);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How many new connections must find a session before it runs anything.
+const PROBES: usize = 3;
 const LOG_PAGES_PER_POLL: usize = 200;
 
 pub struct Session<'a> {
@@ -77,6 +79,23 @@ impl<'a> Session<'a> {
     /// For a session in which nothing runs any more. Should this fail, the server drops it in time.
     pub async fn close(mut self) {
         _ = timeout(CLOSE_TIMEOUT, self.client.close_session(self.handle)).await;
+    }
+
+    /// Makes sure that new connections reach this session, as the one that would stop it must.
+    pub async fn check_is_found(&self) -> Result<()> {
+        // ZooKeeper gives each server's own address.
+        let probes = if self.warehouse.zookeeper.is_some() { 0 } else { PROBES };
+        for _ in 0..probes {
+            let mut client = Client::connect(self.warehouse, &self.server).await?;
+            if !client.has_session(self.handle).await? {
+                return Err(Error::Refused(format!(
+                    "{} leads to several servers, so a statement could not be stopped: give the \
+                     address of one, or `zookeeper`",
+                    self.server.address
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Goes to the connection's database.

@@ -31,6 +31,13 @@ impl Plugin for Http {
     type Settings = Settings;
     type Connection = Service;
 
+    const UNREPEATABLE: bool = true;
+
+    fn is_unrepeatable(&self, attempt: &Attempt<Self>) -> bool {
+        let request = Request::new(&attempt.settings, attempt.connection.as_ref());
+        request.is_ok_and(|it| !it.is_safe_to_repeat())
+    }
+
     fn check(&self, settings: &Settings, has_connection: bool) -> Result<(), Rejected> {
         settings.check(has_connection).map_err(Rejected)
     }

@@ -7,13 +7,13 @@ use crate::server::Server;
 use crate::version;
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-/// A verb, an API group and a resource. Without the others in the manual, only a log or a hint is lost,
-/// or a task that has variables is refused.
-const NEEDED: [(&str, &str, &str); 4] = [
+/// A verb, an API group and a resource. Without the others in the manual, only a log or a hint is lost.
+const NEEDED: [(&str, &str, &str); 5] = [
     ("create", "batch", "jobs"),
     ("get", "batch", "jobs"),
     ("patch", "batch", "jobs"),
     ("list", "", "pods"),
+    ("create", "", "secrets"),
 ];
 
 pub async fn check(server: &Server) -> Result<()> {

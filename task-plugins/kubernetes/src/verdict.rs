@@ -153,6 +153,10 @@ impl Observation<'_> {
 
     /// Adds the exception that the first container has ended with, if its log shows one.
     async fn with_exception(&self, api: &JobApi, failure: String) -> String {
+        // A traceback in the log of a container that the kernel killed is one that it had handled.
+        if failure.contains("OOMKilled") {
+            return failure;
+        }
         let container = self.work[0];
         let has_failed = |pod: &&Pod| matches!(pod.work_outcome(&[container]), Some(Err(_)));
         let Some(pod) = self.pods.iter().find(has_failed) else { return failure };

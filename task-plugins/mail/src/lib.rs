@@ -58,6 +58,8 @@ impl Plugin for Mail {
     type Settings = Settings;
     type Connection = Server;
 
+    const UNREPEATABLE: bool = true;
+
     fn check(&self, settings: &Settings, has_connection: bool) -> Result<(), Rejected> {
         if !has_connection {
             return Err(Rejected("give a `connection`, of type smtp".into()));

@@ -96,6 +96,9 @@ pub struct Description {
     /// [`Plugin::ISOLATES`].
     #[serde(default)]
     pub isolates: bool,
+    /// [`Plugin::UNREPEATABLE`].
+    #[serde(default)]
+    pub unrepeatable: bool,
 }
 
 fn no_capabilities() -> Option<Capabilities> {
@@ -143,6 +146,9 @@ pub trait AnyPlugin: Send + Sync {
     }
     fn isolates(&self) -> bool {
         false
+    }
+    fn is_unrepeatable(&self, _attempt: &AnyAttempt) -> Result<bool, Rejected> {
+        Ok(self.describe().unrepeatable)
     }
     fn submit<'a>(&'a self, attempt: &'a AnyAttempt) -> Answer<'a, Submitted>;
     fn find<'a>(&'a self, attempt: &'a AnyAttempt) -> Answer<'a, Vec<AppId>>;
@@ -195,6 +201,7 @@ impl<P: Plugin> AnyPlugin for P {
             refuses_duplicates: P::REFUSES_DUPLICATES,
             tears_down: P::TEARS_DOWN,
             isolates: P::ISOLATES,
+            unrepeatable: P::UNREPEATABLE,
         }
     }
 
@@ -228,6 +235,10 @@ impl<P: Plugin> AnyPlugin for P {
 
     fn isolates(&self) -> bool {
         P::ISOLATES
+    }
+
+    fn is_unrepeatable(&self, attempt: &AnyAttempt) -> Result<bool, Rejected> {
+        Ok(P::UNREPEATABLE && Plugin::is_unrepeatable(self, &typed(self, attempt)?))
     }
 
     fn submit<'a>(&'a self, attempt: &'a AnyAttempt) -> Answer<'a, Submitted> {

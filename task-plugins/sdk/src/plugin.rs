@@ -63,6 +63,17 @@ pub trait Plugin: Send + Sync + Sized + 'static {
     /// can be made. The plugin must apply [`Attempt::isolation`] and [`Attempt::isolated_env`].
     const ISOLATES: bool = false;
 
+    /// Some of its tasks do work that must not be done twice, and keep the record of that on their
+    /// host, as [`Attempt::mark_in_doubt`] does. Should that host be switched off or given up on,
+    /// such a task ends as "outcome unknown", and is not restarted.
+    const UNREPEATABLE: bool = false;
+
+    /// With [`UNREPEATABLE`](Self::UNREPEATABLE): whether this is such a task. It is asked before the
+    /// task's files are on the worker.
+    fn is_unrepeatable(&self, _attempt: &Attempt<Self>) -> bool {
+        true
+    }
+
     /// The capabilities of a task with these settings. Implement it where
     /// [`CAPABILITIES`](Self::CAPABILITIES) is `None`.
     fn capabilities(&self, _settings: &Self::Settings) -> Capabilities {

@@ -49,6 +49,16 @@ impl Plugin for Sql {
     /// have one, `find` itself waits.
     const SETTLE_TIME: Duration = Duration::ZERO;
 
+    const UNREPEATABLE: bool = true;
+
+    /// With transactions, even a query may call a function that writes.
+    fn is_unrepeatable(&self, attempt: &Attempt<Self>) -> bool {
+        let engine = attempt.connection.as_ref().map(|it| it.engine);
+        let script = engine.filter(|it| !it.has_transactions()).zip(attempt.settings.source());
+        !attempt.settings.idempotent
+            && script.is_none_or(|(engine, source)| source.may_change(engine.dialect()))
+    }
+
     fn check(&self, settings: &Settings, has_connection: bool) -> Result<(), Rejected> {
         settings.check(has_connection).map_err(Rejected)
     }

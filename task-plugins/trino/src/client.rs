@@ -1,20 +1,24 @@
 //! Signed-in requests to the coordinator.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use remora_plugin_sdk::{EngineError, Result, http};
-use reqwest::header::{AUTHORIZATION, HeaderMap};
+use reqwest::header::{AUTHORIZATION, CONNECTION, HeaderMap};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::connection::{Coordinator, SignIn};
+use crate::page::Page;
 
 /// Earlier versions were named Presto, and have other names for their headers.
 const OLDEST_VERSION: u32 = 351;
 const TIMEOUT: Duration = Duration::from_secs(25);
 /// The list of queries has the text of every recent one that the user may see.
 const MAX_REPLY_MIB: usize = 128;
+/// How many new connections must reach the same coordinator.
+const PROBES: usize = 4;
 const MAX_QUOTE_CHARS: usize = 300;
 
 pub struct Client<'a> {
@@ -41,6 +45,27 @@ impl<'a> Client<'a> {
         reply.json::<Info>()?.check()?;
         let queries = self.request(Method::GET, self.url(&["v1", "query"])).await?;
         self.send(queries.query(&[("state", "PLANNING")])).await?.json::<Vec<IgnoredAny>>()?;
+        self.check_is_one_coordinator().await
+    }
+
+    /// Behind a gateway, a sweep could ask a cluster that does not have the query. A query's ID ends
+    /// in its coordinator's. Trino starts none whose next page is not asked for, and soon forgets it.
+    async fn check_is_one_coordinator(&self) -> Result<()> {
+        let mut coordinators = BTreeSet::new();
+        for _ in 0..PROBES {
+            let request = self.request(Method::POST, self.url(&["v1", "statement"])).await?;
+            // A load balancer keeps a connection on one server.
+            let request = request.header(CONNECTION, "close").body("SELECT 1");
+            let Page { id, .. } = self.send(request).await?.json()?;
+            coordinators.insert(id.rsplit('_').next().unwrap_or_default().to_owned());
+        }
+        if coordinators.len() > 1 {
+            return Err(EngineError::Rejected(format!(
+                "{} leads to several clusters, so a query could not be stopped: give the address \
+                 of one coordinator",
+                self.coordinator.url
+            )));
+        }
         Ok(())
     }
 

@@ -8,14 +8,15 @@
 
 mod client;
 mod connection;
+mod fault;
 mod page;
 mod progress;
 mod queries;
-mod repeat;
 mod script;
 mod session;
 mod settings;
 
+use remora_plugin_sdk::sql::Dialect;
 use remora_plugin_sdk::{AppId, Attempt, Plugin, Rejected, Result, Status, Submitted};
 
 use crate::client::Client;
@@ -29,6 +30,12 @@ impl Plugin for Trino {
     const NAME: &'static str = "trino";
     type Settings = Settings;
     type Connection = Coordinator;
+
+    const UNREPEATABLE: bool = true;
+
+    fn is_unrepeatable(&self, attempt: &Attempt<Self>) -> bool {
+        !attempt.settings.idempotent && attempt.settings.source().may_change(Dialect::Trino)
+    }
 
     fn check(&self, settings: &Settings, has_connection: bool) -> Result<(), Rejected> {
         if has_connection {

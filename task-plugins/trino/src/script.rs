@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use remora_plugin_sdk::sql::{self, Dialect, Row, Statement};
+use remora_plugin_sdk::sql::{self, Changes, Dialect, Fault, Row, Statement};
 use remora_plugin_sdk::{Attempt, EngineError, Rejected, Result};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder, StatusCode};
@@ -12,20 +12,16 @@ use tokio::time::{Instant, sleep};
 use crate::client::Client;
 use crate::page::{self, Page};
 use crate::progress::Progress;
-use crate::repeat::{self, Failure};
 use crate::session::Session;
-use crate::{Trino, source};
+use crate::{Trino, fault, source};
 
 /// Trino's default `query.client.timeout`, after which it gives up on a silent client.
 const PATIENCE: Duration = Duration::from_secs(300);
 const PAUSE: Duration = Duration::from_secs(1);
 
 struct Script<'a> {
-    attempt: &'a Attempt<Trino>,
     client: Client<'a>,
     session: Session,
-    /// The first statement that has run and must not be repeated.
-    changed_by: Option<String>,
 }
 
 /// Returns the task's outputs.
@@ -35,16 +31,20 @@ pub async fn run(attempt: &Attempt<Trino>) -> Result<BTreeMap<String, String>> {
     statements.iter().try_for_each(check).map_err(EngineError::not_submitted)?;
     let mut script = Script::begin(attempt).await.map_err(EngineError::not_submitted)?;
 
-    let mut first_row = Row::new();
-    for statement in &statements {
-        let changes_data = !attempt.settings.idempotent && repeat::changes_data(statement);
-        first_row = script.execute(&statement.text(), &statement.place, changes_data).await?;
+    let (changes, mut first_row) =
+        (Changes::of(&statements, attempt.settings.idempotent), Row::new());
+    for (index, statement) in statements.iter().enumerate() {
+        let mark = || changes.mark(index, attempt);
+        let row = script.execute(&statement.text(), &statement.place, mark).await;
+        first_row = row.map_err(|fault| changes.failure(index, fault))?;
     }
-    let outputs = sql::outputs(first_row)
-        .map_err(|Rejected(reason)| repeat::after(reason, script.changed_by.as_deref()))?;
+    let outputs =
+        sql::outputs(first_row).map_err(|Rejected(reason)| changes.late_failure(reason))?;
     // Trino would roll back a transaction that the script left open, behind a success.
     if script.session.is_in_transaction() {
-        script.execute("COMMIT", "the closing COMMIT", false).await?;
+        let place = "the closing COMMIT";
+        let committed = script.execute("COMMIT", place, || Ok(())).await;
+        committed.map_err(|fault| changes.late_failure(format!("{place}: {fault}")))?;
     }
     Ok(outputs)
 }
@@ -67,27 +67,20 @@ impl<'a> Script<'a> {
             Session::new(coordinator, &attempt.settings, &source(attempt), &attempt.title)?;
         let client = Client::new(coordinator).await?;
         client.check().await?;
-        Ok(Self { attempt, client, session, changed_by: None })
+        Ok(Self { client, session })
     }
 
-    /// Returns the statement's first row.
-    async fn execute(&mut self, text: &str, place: &str, changes_data: bool) -> Result<Row> {
-        let row = async {
-            let not_started = |error: EngineError| Failure::NotStarted(error.to_string());
-            let first = self.register(text).await.map_err(not_started)?;
-            if changes_data && self.changed_by.is_none() {
-                self.attempt.mark_in_doubt().map_err(not_started)?;
-            }
-            eprintln!("{place} starts: {}", self.client.page_of(&first.id));
-            self.follow(first, place).await
-        };
-        let row = row.await.map_err(|failure| {
-            repeat::error(failure, place, changes_data, self.changed_by.as_deref())
-        })?;
-        if changes_data {
-            self.changed_by.get_or_insert_with(|| place.to_owned());
-        }
-        Ok(row)
+    /// Returns the statement's first row. `mark` is called just before it can start.
+    async fn execute(
+        &mut self,
+        text: &str,
+        place: &str,
+        mark: impl FnOnce() -> Result<()>,
+    ) -> Result<Row, Fault> {
+        let first = self.register(text).await.and_then(|first| mark().map(|()| first));
+        let first = first.map_err(|error| Fault::NoEffect(error.to_string()))?;
+        eprintln!("{place} starts: {}", self.client.page_of(&first.id));
+        self.follow(first, place).await
     }
 
     /// This may be repeated: Trino starts a query only when its next page is asked for.
@@ -107,7 +100,7 @@ impl<'a> Script<'a> {
         }
     }
 
-    async fn follow(&mut self, mut page: Page, place: &str) -> Result<Row, Failure> {
+    async fn follow(&mut self, mut page: Page, place: &str) -> Result<Row, Fault> {
         let (began, mut progress) = (Instant::now(), Progress::default());
         let (mut first_row, mut rows, mut update_count) = (None, 0, None);
         loop {
@@ -118,10 +111,10 @@ impl<'a> Script<'a> {
             rows += page.row_count();
             update_count = page.update_count.or(update_count);
             page = match (page.error, page.next_uri) {
-                (Some(error), _) => return Err(Failure::Failed(error)),
+                (Some(error), _) => return Err(fault::of(error)),
                 (None, None) => break,
                 (None, Some(uri)) => self.next(&uri).await.map_err(|error| {
-                    Failure::Lost(format!("query {} was lost: {error}", page.id))
+                    Fault::MayHaveEffect(format!("query {} was lost: {error}", page.id))
                 })?,
             };
         }

@@ -98,10 +98,19 @@ impl Plugin for MapReduce {
             .arg(launch::operand(&settings.jar))
             .args(&settings.class)
             .args(&settings.args);
+        let version = version::HADOOP.version_of(&command, &attempt.env);
+        command = version::HADOOP.remark_on_others(command, &attempt.env);
         if let Some(credentials) = credentials {
             command = credentials.give_to(command, attempt);
+            let is_old = |it: &String| version::major_and_minor(it).is_some_and(|it| it < (3, 2));
+            if let Some(version) = version.filter(is_old) {
+                let remark = format!(
+                    "with Hadoop {version}, only the program gets the task's env and secrets: \
+                     mappers and reducers get them from 3.2 on"
+                );
+                command = version::with_remark(command, &remark);
+            }
         }
-        let command = version::HADOOP.remark_on_others(command, &attempt.env);
         Ok(with_conf_dir(Yarn::export(Some(yarn), command), &conf_dir.to_string_lossy()))
     }
 

@@ -41,8 +41,7 @@ impl Supported {
     /// What to say of a version, such as `3.1.1.7.1.9.0-387`, unless it is supported.
     fn objection(&self, version: &str) -> Option<String> {
         let Self { name, oldest, newest_major, .. } = self;
-        let mut numbers = version.split(['.', '-']).map(|number| number.parse().ok());
-        let (major, minor) = (numbers.next()??, numbers.next()??);
+        let (major, minor) = major_and_minor(version)?;
         ((major, minor) < *oldest || major > *newest_major).then(|| {
             let (major, minor) = oldest;
             format!("{name} {version}, and Remora supports {major}.{minor} to {newest_major}.x")
@@ -52,16 +51,14 @@ impl Supported {
     /// Has a command begin the task's log with a remark, if its program is of another version. The
     /// program itself is not asked, which would start a JVM.
     pub fn remark_on_others(&self, command: Command, env: &BTreeMap<String, String>) -> Command {
-        let version = home_of(&command.program, env).and_then(|home| self.installed_in(&home));
-        let Some(objection) = version.and_then(|version| self.objection(&version)) else {
-            return command;
-        };
-        let remark = format!("remora: this worker has {objection}");
-        let mut wrapped = Command::new("/bin/sh")
-            .args(["-c", r#"echo "$0" >&2; exec "$@""#, &remark, &command.program])
-            .args(command.args);
-        wrapped.env = command.env;
-        wrapped
+        match self.version_of(&command, env).and_then(|version| self.objection(&version)) {
+            Some(objection) => with_remark(command, &format!("this worker has {objection}")),
+            None => command,
+        }
+    }
+
+    pub fn version_of(&self, command: &Command, env: &BTreeMap<String, String>) -> Option<String> {
+        self.installed_in(&home_of(&command.program, env)?)
     }
 
     fn installed_in(&self, home: &Path) -> Option<String> {
@@ -75,6 +72,20 @@ impl Supported {
             (!version.ends_with("-tests")).then(|| version.to_owned())
         })
     }
+}
+
+pub fn major_and_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.split(['.', '-']).map(|number| number.parse().ok());
+    Some((numbers.next()??, numbers.next()??))
+}
+
+/// Has a command begin the task's log with a remark.
+pub fn with_remark(command: Command, remark: &str) -> Command {
+    let mut wrapped = Command::new("/bin/sh")
+        .args(["-c", r#"echo "remora: $0" >&2; exec "$@""#, remark, &command.program])
+        .args(command.args);
+    wrapped.env = command.env;
+    wrapped
 }
 
 /// The folder above the `bin` that a program is in.

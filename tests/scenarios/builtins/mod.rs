@@ -4,7 +4,7 @@ mod http;
 mod mail;
 mod protocol;
 mod python;
-mod sql;
+pub mod sql;
 
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 //! The stories that hold on several servers are functions of a `Server`.
 
-mod cut;
+pub mod cut;
 mod engines;
 mod files;
 
@@ -288,6 +288,36 @@ tasks:
         assert_failed(&run, "a", "outcome unknown");
         assert_eq!(run.attempts("a", "state").len(), 1);
     }
+}
+
+#[test]
+fn a_task_whose_host_is_declared_dead_restarts_only_if_it_is_idempotent() {
+    let stage = Stage::on(Cluster::with_own_server(1).impatient());
+    let (cluster, server) = (&stage.cluster, Postgres::on(&stage));
+    let mut doomed = cluster.host("doomed");
+    cluster.start_worker(&mut doomed, &["--label", "zone=db"]);
+    let task = |is_idempotent: bool| {
+        let with = json!({"script": Postgres::ENDLESS, "idempotent": is_idempotent});
+        json!({"with": with, "worker": {"zone": "db"}, "retries": 1})
+    };
+    let tasks = json!({"once": task(false), "again": task(true)});
+    let run = cluster.start("job", &server.workflow(&format!("tasks: {tasks}")));
+    until("both statements to run", || server.admin(Postgres::BUSY).lines().count() == 2);
+
+    doomed.sshd = None;
+    doomed.kill_worker();
+    let mut spare = cluster.host("spare");
+    cluster.start_worker(&mut spare, &["--label", "zone=db"]);
+    ["once", "again"].iter().for_each(|task| drop(run.until_waiting(task, "host")));
+    cluster.remora(&["workers", "declare-dead", "doomed"]).ok();
+
+    until("a restart", || run.attempts("again", "state") == ["lost", "running"]);
+    until("a failure", || run.task("once")["state"] == "failed");
+    assert_failed(&run, "once", "outcome unknown: its host was lost");
+    assert_eq!(run.attempts("once", "state"), ["failed"]);
+    cluster.remora(&["cancel", &run.id]).ok();
+    run.ends("cancelled");
+    assert_eq!(server.admin(Postgres::BUSY), "");
 }
 
 #[test]

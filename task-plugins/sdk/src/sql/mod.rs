@@ -13,6 +13,7 @@
 //! assert_eq!(statements[0].text(), "alter table `orders_20240101` drop partition (dt = '20240101')");
 //! ```
 
+mod changes;
 mod literal;
 mod name;
 mod row;
@@ -23,6 +24,7 @@ mod statement;
 mod tests;
 mod token;
 
+pub use changes::{Changes, Fault};
 pub use row::{Row, outputs};
 pub use script::{check_all_used, split};
 pub use source::{Source, cannot_read, check_params};

@@ -112,6 +112,7 @@ impl<'a> Reader<'a> {
                 statement.written += &filled;
                 at += name.len();
             } else {
+                self.check_no_unknown_value(here, &nesting.previous, &statement)?;
                 let (kind, token) = token::first(here, self.dialect);
                 if kind == Kind::Word && nesting.parentheses == 0 {
                     statement.outline += &token.to_ascii_lowercase();
@@ -135,6 +136,25 @@ impl<'a> Reader<'a> {
         let param = self.params.get_key_value(word(here.strip_prefix(':')?))?;
         let is_attached = before.ends_with(|c| is_word_char(c) || matches!(c, ':' | '`'));
         (!is_attached).then_some(param)
+    }
+
+    /// Refuses a `:name` that `params` lacks, where only a value can stand. The server would refuse
+    /// it too, but only after earlier statements have committed.
+    fn check_no_unknown_value(
+        &self,
+        here: &str,
+        previous: &str,
+        statement: &Statement,
+    ) -> Result<(), String> {
+        const BEFORE_A_VALUE: &str = "= < > ( , + - * and between like limit partition select";
+        let Some(name) = here.strip_prefix(':').map(word) else { return Ok(()) };
+        let is_value = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && BEFORE_A_VALUE.split(' ').any(|it| it == previous)
+            && !["set", "add", "dfs"].iter().any(|command| statement.starts_with(command));
+        if is_value && !matches!(self.dialect, Postgres | MySql) {
+            return Err(format!(":{name} is not among `params`"));
+        }
+        Ok(())
     }
 
     fn check_value(&self, param: &str, value: &Value, is_in_partition: bool) -> Result<(), String> {

@@ -80,6 +80,13 @@ impl Statement {
         word(&self.written).eq_ignore_ascii_case(keyword)
     }
 
+    /// All in it that could be a name or a keyword, also within quotes and parentheses, in lower case.
+    pub fn names(&self) -> Vec<String> {
+        let text = self.text().to_lowercase().replace(['`', '"'], "");
+        let parts = text.split(|it: char| !(it.is_alphanumeric() || matches!(it, '_' | '.')));
+        parts.filter(|it| !it.is_empty()).map(String::from).collect()
+    }
+
     /// Its words outside quotes, comments and parentheses, in lower case.
     pub fn words(&self) -> Vec<String> {
         self.outline.split_terminator(' ').map(String::from).collect()

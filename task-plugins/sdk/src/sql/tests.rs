@@ -190,6 +190,18 @@ fn a_value_that_would_name_something_else_is_refused() {
 }
 
 #[test]
+fn a_mistyped_value_is_refused_before_any_statement_can_commit() {
+    for dialect in [ClickHouse, Doris, Hive, Spark, Trino, Flink] {
+        let script = "insert into t values (:a); delete from t where d = :b";
+        assert_refused(dialect, script, json!(1), "statement 2 (line 1): :b is not among `params`");
+        for script in ["select a ? b :c, x::date", "create table t (s struct<a :int>)", "set a=:b"]
+        {
+            assert!(texts(dialect, script, json!({})).is_ok(), "{script}");
+        }
+    }
+}
+
+#[test]
 fn hive_gets_no_literal_where_it_would_keep_the_quotes_or_the_escapes() {
     assert_refused(Hive, "set mapreduce.job.queuename=:a", json!("etl"), "SET knows no quoting");
     assert_refused(Spark, "add jar x_:{a}", json!(1), "ADD knows no quoting");

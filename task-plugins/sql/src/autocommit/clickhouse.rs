@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use remora_plugin_sdk::sql::{Dialect, Statement};
+use remora_plugin_sdk::sql::{Dialect, Fault, Statement};
 use remora_plugin_sdk::{EngineError, Result, http};
 use reqwest::header::CONNECTION;
 use reqwest::{Client, RequestBuilder, Response, Url};
 
-use super::rules::{self, Fault};
-use super::{PROBES, Rows, several_servers, tsv};
+use super::{PROBES, Rows, rules, several_servers, tsv};
 use crate::database::{Database, Engine, Tls};
 use crate::version;
 
@@ -98,13 +97,15 @@ impl From<reqwest::Error> for Error {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         match error {
-            Error::NoConnection(cause) => Self::Refused(format!("cannot connect: {cause}")),
+            Error::NoConnection(cause) => Self::NoEffect(format!("cannot connect: {cause}")),
             Error::Server { code, message }
                 if REFUSALS.contains(&code) && !PASSED_ON.iter().any(|it| message.contains(it)) =>
             {
-                Self::Refused(message)
+                Self::NoEffect(message)
             }
-            Error::Server { message, .. } | Error::NoAnswer(message) => Self::Partial(message),
+            Error::Server { message, .. } | Error::NoAnswer(message) => {
+                Self::MayHaveEffect(message)
+            }
         }
     }
 }
@@ -208,9 +209,9 @@ impl<'a> Server<'a> {
         };
         let mut reader = tsv::Reader::default();
         while let Some(chunk) = reply.chunk().await.map_err(Error::from)? {
-            reader.read(&chunk, rows).map_err(Fault::Partial)?;
+            reader.read(&chunk, rows).map_err(Fault::MayHaveEffect)?;
         }
-        Ok(reader.finish(rows).map_err(Fault::Partial)?.or(written))
+        Ok(reader.finish(rows).map_err(Fault::MayHaveEffect)?.or(written))
     }
 
     pub async fn is_running(&self) -> Result<bool> {
@@ -308,7 +309,7 @@ mod tests {
     fn a_refusal_by_one_shard_host_or_view_may_have_left_rows_in_the_others() {
         let is_refusal = |code: u32, message: &str| {
             let error = Error::Server { code, message: message.to_owned() };
-            matches!(Fault::from(error), Fault::Refused(_))
+            matches!(Fault::from(error), Fault::NoEffect(_))
         };
         assert!(is_refusal(60, "Table web.hits does not exist"));
         assert!(!is_refusal(241, "Memory limit exceeded"));

@@ -7,11 +7,10 @@
 use std::collections::BTreeMap;
 
 use futures_util::TryStreamExt;
-use remora_plugin_sdk::sql::{Dialect, Statement};
+use remora_plugin_sdk::sql::{Dialect, Fault, Statement};
 use remora_plugin_sdk::{EngineError, Result};
 use sqlx::{AssertSqlSafe, Column, Connection, Either, Executor, MySqlConnection, Row as _};
 
-use super::rules::Fault;
 use super::{PROBES, Rows, several_servers};
 use crate::database::{Database, Engine};
 use crate::session::{engine_error, explain};
@@ -123,7 +122,7 @@ impl<'a> Server<'a> {
                     returned += 1;
                     if let Some(rows) = rows.as_mut().filter(|rows| rows.wants_more()) {
                         let row = mysql::to_text(row).map_err(|error| error.to_string());
-                        row.and_then(|row| rows.push(row)).map_err(Fault::Partial)?;
+                        row.and_then(|row| rows.push(row)).map_err(Fault::MayHaveEffect)?;
                     }
                 }
             }
@@ -134,7 +133,8 @@ impl<'a> Server<'a> {
             let sql =
                 format!("{comment}SELECT q.* FROM (SELECT 1) o LEFT JOIN ({text}\n) q ON 1 = 0");
             let row = self.session.fetch_one(AssertSqlSafe(sql)).await.map_err(fault)?;
-            rows.name_columns(row.columns().iter().map(Column::name)).map_err(Fault::Partial)?;
+            rows.name_columns(row.columns().iter().map(Column::name))
+                .map_err(Fault::MayHaveEffect)?;
         }
         Ok(Some(if returned > 0 { returned } else { affected }))
     }
@@ -175,18 +175,18 @@ impl<'a> Server<'a> {
 fn fault(error: sqlx::Error) -> Fault {
     match error {
         sqlx::Error::Database(_) => server_fault(explain(&error)),
-        _ => Fault::Unseen(explain(&error)),
+        _ => Fault::MayStillRun(explain(&error)),
     }
 }
 
 fn server_fault(message: String) -> Fault {
     let words = message.to_lowercase();
     if REFUSALS.iter().any(|it| words.contains(it)) {
-        Fault::Refused(message)
+        Fault::NoEffect(message)
     } else if LOST_LEADER.iter().any(|it| words.contains(it)) {
-        Fault::Unseen(message)
+        Fault::MayStillRun(message)
     } else {
-        Fault::Partial(message)
+        Fault::MayHaveEffect(message)
     }
 }
 
@@ -213,9 +213,12 @@ mod tests {
     #[test]
     fn an_error_that_is_not_known_to_come_first_may_have_left_rows() {
         let kind = |message: &str| server_fault(message.to_owned());
-        assert!(matches!(kind("Getting analyzing error. Detail message: x"), Fault::Refused(_)));
-        assert!(matches!(kind("Table [t] does not exist in database [d]"), Fault::Refused(_)));
-        assert!(matches!(kind("java.net.SocketException: Connection reset"), Fault::Unseen(_)));
-        assert!(matches!(kind("Unknown error"), Fault::Partial(_)));
+        assert!(matches!(kind("Getting analyzing error. Detail message: x"), Fault::NoEffect(_)));
+        assert!(matches!(kind("Table [t] does not exist in database [d]"), Fault::NoEffect(_)));
+        assert!(matches!(
+            kind("java.net.SocketException: Connection reset"),
+            Fault::MayStillRun(_)
+        ));
+        assert!(matches!(kind("Unknown error"), Fault::MayHaveEffect(_)));
     }
 }

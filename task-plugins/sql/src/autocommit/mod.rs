@@ -11,13 +11,12 @@ mod tsv;
 
 use std::time::{Duration, Instant};
 
-use remora_plugin_sdk::sql::{self, Row, Statement};
+use remora_plugin_sdk::sql::{self, Changes, Fault, Row, Statement};
 use remora_plugin_sdk::{Attempt, EngineError, Result};
 
-use self::rules::Fault;
 use crate::database::{Database, Engine};
 use crate::export::CsvFile;
-use crate::{Outputs, Sql, count_as_row, mark_in_doubt};
+use crate::{Outputs, Sql, count_as_row};
 
 /// How long a statement from a process that was just killed may take to be listed.
 const SETTLE_TIME: Duration = Duration::from_secs(2);
@@ -135,20 +134,18 @@ async fn run(
     attempt: &Attempt<Sql>,
 ) -> Result<Outputs> {
     server.prepare(statements).await.map_err(EngineError::not_submitted)?;
-    let mut progress = rules::Progress::new(attempt.settings.idempotent);
+    let changes = Changes::of(statements, attempt.settings.idempotent);
     let mut rows = Rows { first: None, export: export.as_mut() };
-    for (number, statement) in (1..).zip(statements) {
+    for (index, statement) in statements.iter().enumerate() {
         let place = &statement.place;
-        if progress.is_first_change(statement) {
-            mark_in_doubt(attempt)?;
-        }
+        changes.mark(index, attempt)?;
         eprintln!("{place} starts");
-        let count = server.run(statement, (number == statements.len()).then_some(&mut rows)).await;
-        match count.map_err(|fault| progress.failure(statement, fault))? {
+        let count =
+            server.run(statement, (index + 1 == statements.len()).then_some(&mut rows)).await;
+        match count.map_err(|fault| changes.failure(index, fault))? {
             Some(count) => eprintln!("{place} is done, rows: {count}"),
             None => eprintln!("{place} is done"),
         }
-        progress.pass(statement);
     }
     let first_row = rows.first.unwrap_or_default();
     let outputs = match export {
@@ -158,7 +155,7 @@ async fn run(
         }
         None => sql::outputs(first_row).map_err(|it| it.0),
     };
-    outputs.map_err(|cause| progress.late_failure(cause))
+    outputs.map_err(|cause| changes.late_failure(cause))
 }
 
 /// Whether a statement with the tag runs. With `settles`, a no also holds for one on its way.

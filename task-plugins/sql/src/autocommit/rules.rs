@@ -1,21 +1,10 @@
-//! Which scripts can run without a transaction, and which failures can be retried.
+//! Which scripts can run without a transaction.
 
+use remora_plugin_sdk::Rejected;
 use remora_plugin_sdk::sql::Statement;
-use remora_plugin_sdk::{EngineError, Rejected};
 
 use crate::database::Engine;
 use crate::settings::Settings;
-
-/// Why a statement has failed, by what it can have done if it is one that changes something.
-#[derive(Debug, PartialEq)]
-pub enum Fault {
-    /// It never started.
-    Refused(String),
-    /// It may have done some or all of its work. If it still runs, a sweep finds it.
-    Partial(String),
-    /// It may be running where no sweep can see it.
-    Unseen(String),
-}
 
 /// The task's statements, unless it asks for something that the engine cannot promise.
 pub fn plan(settings: &Settings, engine: Engine) -> Result<Vec<Statement>, Rejected> {
@@ -34,12 +23,14 @@ pub fn plan(settings: &Settings, engine: Engine) -> Result<Vec<Statement>, Rejec
         match (statement.keyword().as_str(), engine) {
             ("begin" | "start", _) => open = Some(&statement.place),
             ("commit" | "rollback", _) => open = None,
-            ("load" | "export" | "submit", Engine::Doris | Engine::StarRocks) => {
-                return Err(Rejected(format!(
-                    "{}: this starts a job in the background, which the task could neither wait \
-                     for nor stop: use INSERT ... SELECT, or SELECT ... INTO OUTFILE",
-                    statement.place
-                )));
+            (_, Engine::Doris | Engine::StarRocks) => {
+                if let Some(remedy) = remedy_for_background_job(statement) {
+                    return Err(Rejected(format!(
+                        "{}: this can start a job in the background, which the task could neither \
+                         wait for nor stop: {remedy}",
+                        statement.place
+                    )));
+                }
             }
             _ => {}
         }
@@ -59,6 +50,28 @@ pub fn plan(settings: &Settings, engine: Engine) -> Result<Vec<Statement>, Rejec
         }
     }
     Ok(statements)
+}
+
+/// What to do instead, if Doris or StarRocks may answer the statement before its work is done.
+fn remedy_for_background_job(statement: &Statement) -> Option<&'static str> {
+    const FOLLOW: &str = "run it from a script that follows the job with SHOW";
+    let words = statement.words();
+    let words: Vec<_> = words.iter().map(String::as_str).collect();
+    let changes_schema = |pair: &[&str]| {
+        matches!(pair, ["add" | "drop" | "modify", "column" | "rollup" | "index"] | ["order", "by"])
+    };
+    match words[..] {
+        ["load" | "export" | "submit", ..] => {
+            Some("use INSERT ... SELECT, or SELECT ... INTO OUTFILE")
+        }
+        ["refresh", "materialized", .., "with", "sync", "mode"] => None,
+        ["refresh", "materialized", ..] => Some("add WITH SYNC MODE, which only StarRocks has"),
+        ["backup" | "restore" | "build", ..] | ["create", "index" | "materialized", ..] => {
+            Some(FOLLOW)
+        }
+        ["alter", "table", ..] if words.windows(2).any(changes_schema) => Some(FOLLOW),
+        _ => None,
+    }
 }
 
 /// Whether it only gives rows.
@@ -84,68 +97,6 @@ pub fn changes(statement: &Statement) -> bool {
     !is_for_session && !is_query(statement)
 }
 
-/// Whether running it again could do something twice. A table that a query fills may be left half full.
-fn is_unrepeatable(statement: &Statement) -> bool {
-    let words = statement.words();
-    let only_ensures = statement.starts_with("create")
-        && words.windows(3).any(|words| words == ["if", "not", "exists"])
-        && !words.iter().any(|word| word == "as" || word == "select");
-    changes(statement) && !only_ensures
-}
-
-/// What a script has done so far that a retry would do again.
-pub struct Progress {
-    is_idempotent: bool,
-    /// The place of the first statement that has changed something.
-    first_change: Option<String>,
-}
-
-impl Progress {
-    pub fn new(is_idempotent: bool) -> Self {
-        Self { is_idempotent, first_change: None }
-    }
-
-    pub fn is_first_change(&self, statement: &Statement) -> bool {
-        self.first_change.is_none() && is_unrepeatable(statement)
-    }
-
-    pub fn pass(&mut self, statement: &Statement) {
-        if self.is_first_change(statement) {
-            self.first_change = Some(statement.place.clone());
-        }
-    }
-
-    pub fn failure(&self, statement: &Statement, fault: Fault) -> EngineError {
-        let (place, changes) = (&statement.place, is_unrepeatable(statement));
-        match fault {
-            Fault::Unseen(cause) if changes => EngineError::InDoubt(format!(
-                "{place}: {cause}; another frontend may still be running it"
-            )),
-            Fault::Partial(cause) if changes => {
-                self.unrepeatable(format!("{place}: {cause}"), "it may have done part of its work")
-            }
-            Fault::Refused(cause) | Fault::Partial(cause) | Fault::Unseen(cause) => {
-                self.late_failure(format!("{place}: {cause}"))
-            }
-        }
-    }
-
-    /// For a failure that has itself changed nothing.
-    pub fn late_failure(&self, reason: String) -> EngineError {
-        match &self.first_change {
-            Some(place) => self.unrepeatable(reason, &format!("what {place} did stays done")),
-            None => EngineError::Rejected(reason),
-        }
-    }
-
-    fn unrepeatable(&self, reason: String, done: &str) -> EngineError {
-        if self.is_idempotent {
-            return EngineError::Rejected(reason);
-        }
-        EngineError::InDoubt(format!("{reason}; {done}, so a retry needs `idempotent: true`"))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -164,6 +115,9 @@ mod tests {
             (json!({"load": {"file": "a.csv", "table": "t"}}), "all or nothing"),
             (json!({"script": "begin; insert into t values (1)"}), "never committed"),
             (json!({"script": "select 1; LOAD LABEL a (data infile ('b'))"}), "background"),
+            (json!({"script": "backup snapshot d.s to r"}), "background"),
+            (json!({"script": "alter table t modify column a bigint"}), "background"),
+            (json!({"script": "refresh materialized view v"}), "SYNC MODE"),
             (json!({"script": "delete from t", "export": export}), "needs a query"),
             (
                 json!({"script": "select a from t group by a with totals", "export": export}),
@@ -173,37 +127,8 @@ mod tests {
             let refusal = read(Engine::Doris, with).err().unwrap();
             assert!(refusal.contains(cause), "{refusal}");
         }
-        assert!(read(Engine::Doris, json!({"script": "begin; delete from t; commit"})).is_ok());
-    }
-
-    #[test]
-    fn a_script_is_retried_only_if_that_can_do_nothing_twice() {
-        let [refused, partial, unseen]: [fn(String) -> Fault; 3] =
-            [Fault::Refused, Fault::Partial, Fault::Unseen];
-        // Whether the failure of the last statement is retried, without and with `idempotent`.
-        for (script, fault, expected) in [
-            (
-                "set a = 1; create temporary table t (n int); (select 'insert')",
-                unseen,
-                [true, true],
-            ),
-            ("show create table t; insert into t values (1)", refused, [true, true]),
-            ("create table if not exists t (n int); select x", refused, [true, true]),
-            ("create table if not exists t as select 1", partial, [false, true]),
-            ("insert into t select 1", partial, [false, true]),
-            ("with a as (select 1) insert into t select * from a", partial, [false, true]),
-            ("select 1 into outfile 'a'", partial, [false, true]),
-            ("insert into t values (1); select 1; select x", refused, [false, true]),
-            ("insert into t values (1)", unseen, [false, false]),
-        ] {
-            let statements = read(Engine::StarRocks, json!({"script": script})).unwrap();
-            let (last, before) = statements.split_last().unwrap();
-            let is_retried = [false, true].map(|is_idempotent| {
-                let mut progress = Progress::new(is_idempotent);
-                before.iter().for_each(|statement| progress.pass(statement));
-                matches!(progress.failure(last, fault(String::new())), EngineError::Rejected(_))
-            });
-            assert_eq!(is_retried, expected, "{script}");
-        }
+        let script = "begin; delete from t; commit; alter table t drop partition p1;
+            refresh materialized view v with sync mode";
+        assert!(read(Engine::StarRocks, json!({"script": script})).is_ok());
     }
 }

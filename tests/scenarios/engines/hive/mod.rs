@@ -6,6 +6,7 @@ mod stories;
 use serde_json::{Value, json};
 
 use self::rig::Rig;
+use crate::builtins::sql::cut::Proxy;
 use crate::engines::server::Server;
 use crate::engines::{assert_reason, ends, patiently};
 use crate::harness::{Cluster, ask, free_address, get};
@@ -38,8 +39,9 @@ fn spark_with_kerberos_and_encryption_conforms() {
 
 #[test]
 #[ignore = "needs Spark: scripts/test --engines"]
-fn spark_without_sasl_runs_a_file_as_windows_saves_it() {
-    let mut rig = Rig::new(&json!({"conf": {"hive.server2.authentication": "NOSASL"}}));
+fn spark_without_sasl_runs_a_file_as_windows_saves_it_and_is_refused_behind_a_load_balancer() {
+    let options = json!({"conf": {"hive.server2.authentication": "NOSASL"}});
+    let mut rig = Rig::new(&options);
     rig.connect(&json!({"sasl": false}));
     rig.cluster
         .write("long.sql", "\u{feff}-- rows\r\nselect repeat('a', 200) as a from range(3000);\r\n");
@@ -47,6 +49,16 @@ fn spark_without_sasl_runs_a_file_as_windows_saves_it() {
     let run = rig.cluster.start("job", task);
     ends(&run, "succeeded");
     assert!(run.log("a", 1).contains("statement 1 (line 2 of long.sql) is done, rows: 3000"));
+
+    let options = options.to_string();
+    let env = [("REMORA_TEST_HIVE", options.as_ref())];
+    let other = Server::in_folder(&rig.cluster, "hive", "other", &env);
+    let address = |server: &Server| format!("127.0.0.1:{}", server.ready["port"]).parse().unwrap();
+    let balancer = Proxy::by_turns(vec![address(&rig.server), address(&other)]);
+    rig.assert_refused(
+        &json!({"host": balancer.address.ip(), "port": balancer.address.port()}),
+        "leads to several servers",
+    );
 }
 
 #[test]

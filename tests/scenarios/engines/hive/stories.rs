@@ -40,7 +40,7 @@ pub fn a_failure_is_retried_only_if_nothing_has_changed(rig: &Rig) {
         select 1";
     let run = rig.run(&json!({"script": script}), "failed");
     assert_reason(&run, "a", "outcome unknown: statement 2");
-    assert_reason(&run, "a", "statement 1 (line 1) has taken effect");
+    assert_reason(&run, "a", "what statement 1 (line 1) did stays done");
     assert_eq!(run.attempts("a", "state"), ["failed"]);
 }
 

@@ -9,7 +9,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use serde_json::{Value, json};
 
 use super::server::Server;
-use super::{connection, ends};
+use super::{assert_reason, connection, ends};
+use crate::builtins::sql::cut::Proxy;
 use crate::harness::{Cluster, Process, Run, free_address, http, until};
 
 struct Rig {
@@ -104,6 +105,20 @@ fn scripts_run_and_none_is_repeated_or_runs_on_after_a_stop() {
     .map(passes);
     stopping::a_lost_workers_queries_end_before_any_restart(&rig, host);
     assert_eq!(passed, [true; 5]);
+}
+
+#[test]
+#[ignore = "needs Trino: scripts/test --engines"]
+fn a_gateway_to_two_clusters_is_refused() {
+    let rig = Rig::new();
+    let other = Server::in_folder(&rig.cluster, "trino", "other", &[]);
+    let _host = rig.cluster.worker("w1");
+    let address = |it: &Server| it.fact("/plain/url").replace("http://", "").parse().unwrap();
+    let gateway = Proxy::by_turns(vec![address(&rig.trino), address(&other)]);
+    rig.connect("lake", json!({"url": format!("http://{}", gateway.address), "user": "etl"}));
+    let run = rig.start("job", json!({"with": {"script": "select 1"}}));
+    ends(&run, "failed");
+    assert_reason(&run, "job", "leads to several clusters");
 }
 
 fn the_plugin_passes_the_conformance_suite(rig: &Rig) {

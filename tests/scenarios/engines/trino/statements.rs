@@ -61,7 +61,7 @@ pub fn a_failure_is_retried_unless_that_would_repeat_a_change(rig: &Rig) {
 
     for (run, attempts, words) in [
         (&first, 2, "'memory.default.absent' does not exist (TABLE_NOT_FOUND)"),
-        (&second, 1, "(DIVISION_BY_ZERO); a retry would repeat statement 1 (line 1)"),
+        (&second, 1, "(DIVISION_BY_ZERO); what statement 1 (line 1) did stays done"),
         (&idempotent, 2, "statement 3 (line 1): "),
         (&other_user, 2, "another user's queries"),
     ] {

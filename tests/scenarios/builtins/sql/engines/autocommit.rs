@@ -205,7 +205,7 @@ tasks:
         assert_eq!(run.attempts(task, "state").len(), attempts, "{:#}", run.task(task));
     }
     assert_failed(&run, "later", "what statement 1 (line 1) did stays done");
-    assert_failed(&run, "partial", "it may have done part of its work");
+    assert_failed(&run, "partial", "it may have done some or all of its work");
     assert_eq!(server.admin("select sum(n) from etl.t"), "1021");
     assert_failed(&run, "atomic", "`transaction: true` cannot hold");
     assert_failed(&run, "refused", "password");
