@@ -123,7 +123,7 @@ impl Client {
     /// A link to the master that answers, which signs a browser in.
     pub async fn sign_in_link(&self) -> Result<Url> {
         let link = self.send(operations::create_sign_in_link()).await?;
-        Ok(self.masters[self.current.get()].join(&link.path)?)
+        Ok(self.masters[self.current.get()].join(link.path.trim_start_matches('/'))?)
     }
 
     /// Sends a request until some master gives it a verdict, which may be a refusal. `fill` may add
@@ -143,7 +143,10 @@ impl Client {
             for index in (first..self.masters.len()).chain(0..first) {
                 let mut url = self.masters[index].clone();
                 let path = ["api", "v1"].into_iter().chain(request.path.iter().map(String::as_str));
-                url.path_segments_mut().expect("an http URL has a path").extend(path);
+                url.path_segments_mut()
+                    .expect("an http URL has a path")
+                    .pop_if_empty()
+                    .extend(path);
                 url.set_query(request.query.as_deref().filter(|query| !query.is_empty()));
                 let mut builder = self.http.request(method.clone(), url).bearer_auth(&self.token);
                 if let Some(json) = &request.json {

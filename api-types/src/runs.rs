@@ -162,6 +162,9 @@ pub struct LogPosition {
     pub latest_attempt: u32,
     /// The `from` of the next page.
     pub next: u64,
+    /// What `next` will be once all that is stored now has been read.
+    #[serde(default)]
+    pub stored_until: u64,
     pub attempt_ended: bool,
     pub task_ended: bool,
     /// Nothing follows this page.

@@ -65,6 +65,7 @@ function removed(node) {
   return next;
 }
 
+/** @returns {Promise<void>} */
 async function refresh() {
   clearTimeout(timer);
   request.abort();
@@ -79,7 +80,9 @@ async function refresh() {
     if (response.status >= 500) throw new Error(response.statusText);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     document.title = page.title;
-    if (address === location.href) morph(main, page.querySelector("main") ?? main);
+    // The reader has pinned a log meanwhile, which this answer may have moved on from.
+    if (address !== location.href) return refresh();
+    morph(main, page.querySelector("main") ?? main);
     stale.hidden = true;
     document.dispatchEvent(new Event("refreshed"));
   } catch {
@@ -109,13 +112,22 @@ document.addEventListener("click", async (event) => {
   if (location.hash) document.querySelector(location.hash)?.scrollIntoView();
 });
 
-// Whoever has begun to read a log keeps it, when the page would move on to another task.
-for (const type of ["pointerdown", "wheel", "input"]) {
-  document.addEventListener(type, ({ target }) => {
-    const pinned = target instanceof Element && target.closest("[data-pin]")?.getAttribute("data-pin");
-    if (pinned && !new URLSearchParams(location.search).get("task")) history.replaceState(null, "", pinned);
-  });
+/**
+ * Whoever has begun to read a log keeps it, when the page would move on to another task or attempt.
+ * @param {Event} event
+ */
+function pin(event) {
+  const isPassing = event instanceof KeyboardEvent && ["Tab", "Shift"].includes(event.key);
+  const address = event.target instanceof Element && event.target.closest("[data-pin]")?.getAttribute("data-pin");
+  if (!address || isPassing) return;
+  const [shown, own] = [new URL(address, location.href).searchParams, new URL(location.href)];
+  // The reader may have just chosen another task, which is not shown yet.
+  if (own.searchParams.has("attempt") || ![null, shown.get("task")].includes(own.searchParams.get("task"))) return;
+  for (const [name, value] of shown) if (name === "task" || name === "attempt") own.searchParams.set(name, value);
+  history.replaceState(null, "", own);
 }
+
+for (const type of ["pointerdown", "wheel", "keydown", "input"]) document.addEventListener(type, pin);
 
 addEventListener("popstate", () => main.dataset.live && refresh());
 schedule(0);

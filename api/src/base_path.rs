@@ -16,6 +16,10 @@ use cookie::Cookie;
 
 use crate::error::{Error, Result};
 
+/// For a page that shows an address as text.
+#[derive(Clone, Default)]
+pub struct BasePath(pub String);
+
 /// `base` is empty, or has a slash at its start and none at its end.
 pub fn serve_under(base: &str, router: Router) -> Router {
     if base.is_empty() {
@@ -26,6 +30,15 @@ pub fn serve_under(base: &str, router: Router) -> Router {
     Router::new().fallback_service(router).layer(layer)
 }
 
+/// A route that makes `base` unusable: a request for it could not be told from one under `base`.
+pub fn route_that_begins_with(base: &str) -> Option<String> {
+    let begins_with_base = |route: &String| {
+        let mut own = route.split('/');
+        base.split('/').all(|it| own.next().is_some_and(|own| own == it || own.starts_with('{')))
+    };
+    crate::paths().find(begins_with_base).filter(|_| !base.is_empty())
+}
+
 async fn translate_addresses(
     State(base): State<Arc<str>>,
     mut request: Request,
@@ -34,6 +47,7 @@ async fn translate_addresses(
     if let Some(uri) = without_base(&base, request.uri()) {
         *request.uri_mut() = uri;
     }
+    request.extensions_mut().insert(BasePath(base.to_string()));
     let (mut parts, body) = next.run(request).await.into_parts();
     for (name, value) in &mut parts.headers {
         let moved = match (name, value.to_str()) {
@@ -81,7 +95,7 @@ fn page_under(base: &str, page: &str) -> String {
     let (mut moved, mut copied) = (String::with_capacity(page.len() + page.len() / 8), 0);
     for (at, _) in page.match_indices("=\"/") {
         let name = page[..at].rsplit(char::is_whitespace).next().unwrap_or_default();
-        let is_address = ["href", "src", "action", "formaction", "data-pin"].contains(&name)
+        let is_address = ["href", "src", "action", "formaction"].contains(&name)
             || name.starts_with("data-") && name.ends_with("-url");
         if is_address {
             let value = at + "=\"".len();

@@ -24,6 +24,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
 use axum::routing::{MethodRouter, any};
 use axum::{Router, middleware};
+pub use base_path::route_that_begins_with;
 use error::Error;
 use remora_core::workflow::Catalog;
 use remora_master::Master;

@@ -160,7 +160,7 @@ pub enum Online {
 #[command(next_help_heading = "Reaching a master")]
 pub struct Target {
     /// Masters, separated by commas [default: a standalone on this machine]
-    #[arg(long, global = true, env = "REMORA_URL", value_delimiter = ',', value_parser = values::url)]
+    #[arg(long, global = true, env = "REMORA_URL", value_delimiter = ',', value_parser = values::api_url)]
     pub url: Vec<Url>,
     #[arg(long, global = true, env = "REMORA_TOKEN", hide_env_values = true, value_parser = values::token)]
     pub token: Option<String>,

@@ -66,7 +66,7 @@ pub struct Listen {
     #[arg(long, env = "REMORA_ALLOW_PLAINTEXT", value_parser = BoolishValueParser::new())]
     pub allow_plaintext: bool,
     /// Where people reach the pages, such as https://remora.example.com. Alerts link to it
-    #[arg(long, env = "REMORA_PUBLIC_URL", value_name = "URL")]
+    #[arg(long, env = "REMORA_PUBLIC_URL", value_name = "URL", value_parser = values::public_url)]
     pub public_url: Option<PublicUrl>,
 }
 

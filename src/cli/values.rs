@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use chrono::NaiveDate;
 use remora_api_types::VersionChoice;
+use remora_master::PublicUrl;
 use remora_worker::OnShutdown;
 use reqwest::Url;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
@@ -54,13 +55,35 @@ pub fn token(text: &str) -> Result<String, &'static str> {
     Ok(text.trim().to_owned())
 }
 
+/// A master's address for a worker, whose gRPC cannot go under a path.
 pub fn url(text: &str) -> Result<Url, String> {
+    match api_url(text)? {
+        url if url.path() == "/" => Ok(url),
+        _ => Err("a worker cannot reach a master under a path: write a master's address as \
+                  https://HOST:PORT or http://HOST:PORT"
+            .to_owned()),
+    }
+}
+
+/// A master's address for the command line, which may have a proxy's path. It is given a slash at
+/// its end, so that relative addresses can be joined to it.
+pub fn api_url(text: &str) -> Result<Url, String> {
     let text = text.trim();
     let url =
         if text.contains("://") { text.parse() } else { format!("http://{text}").parse::<Url>() };
-    match url.map_err(|error| error.to_string())? {
-        url if matches!(url.scheme(), "http" | "https") && url.path() == "/" => Ok(url),
-        _ => Err("write a master's address as https://HOST:PORT or http://HOST:PORT".to_owned()),
+    let mut url = url.map_err(|error| error.to_string())?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err("write a master's address as https://HOST:PORT or http://HOST:PORT".to_owned());
+    }
+    url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+    Ok(url)
+}
+
+pub fn public_url(text: &str) -> Result<PublicUrl, String> {
+    let url: PublicUrl = text.parse()?;
+    match remora_api::route_that_begins_with(url.path()) {
+        Some(route) => Err(format!("its path begins like Remora's own {route}: choose another")),
+        None => Ok(url),
     }
 }
 
@@ -132,5 +155,23 @@ mod tests {
     fn a_master_may_be_named_without_a_scheme() {
         assert_eq!(url(" m1:7700").unwrap().as_str(), "http://m1:7700/");
         assert!(url("postgres://db/remora").is_err());
+    }
+
+    #[test]
+    fn only_the_command_line_goes_under_a_path() {
+        for text in ["https://proxy/a/b", "https://proxy/a/b/"] {
+            assert_eq!(api_url(text).unwrap().as_str(), "https://proxy/a/b/");
+            assert!(url(text).unwrap_err().contains("under a path"));
+        }
+    }
+
+    #[test]
+    fn a_public_path_cannot_be_mistaken_for_a_route() {
+        for path in ["", "/remora", "/api/remora", "/tools/runs", "/runs-of-ours"] {
+            assert!(public_url(&format!("https://proxy{path}")).is_ok(), "{path}");
+        }
+        for path in ["/workflows", "/api", "/hooks/remora"] {
+            assert!(public_url(&format!("https://proxy{path}")).is_err(), "{path}");
+        }
     }
 }

@@ -15,7 +15,7 @@ macro_rules! assets {
     };
 }
 
-const ASSETS: [(&str, &str, &str); 7] = assets! {
+const ASSETS: &[(&str, &str, &str)] = &assets! {
     "base.css": "text/css; charset=utf-8",
     "charts.css": "text/css; charset=utf-8",
     "graph.js": "text/javascript; charset=utf-8",
@@ -23,6 +23,7 @@ const ASSETS: [(&str, &str, &str); 7] = assets! {
     "keys.js": "text/javascript; charset=utf-8",
     "live.js": "text/javascript; charset=utf-8",
     "log.js": "text/javascript; charset=utf-8",
+    "tables.js": "text/javascript; charset=utf-8",
 };
 
 /// In each asset's URL, so that browsers may keep them for good.
@@ -36,7 +37,7 @@ pub fn url(file: &str) -> String {
 }
 
 pub async fn asset(Path(file): Path<String>, uri: Uri) -> Result<impl IntoResponse> {
-    let found = ASSETS.into_iter().find(|(name, ..)| *name == file);
+    let found = ASSETS.iter().copied().find(|(name, ..)| *name == file);
     let (_, r#type, text) = found.ok_or_else(|| Error::not_found("there is no such file"))?;
     // During an upgrade, the page may have come from a master of another version.
     let caching =

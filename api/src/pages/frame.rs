@@ -14,6 +14,7 @@ use remora_core::zone::Tz;
 use super::language::Language;
 use super::settings::{THEME_COOKIE, THEMES, ZONE_COOKIE};
 use super::sign_in;
+use crate::base_path::BasePath;
 
 pub struct Frame {
     pub caller: Option<Caller>,
@@ -22,6 +23,8 @@ pub struct Frame {
     pub zone: Tz,
     pub theme: &'static str,
     pub language: Language,
+    pub base: BasePath,
+    /// Without the base path.
     pub uri: Uri,
     pub now: Timestamp,
 }
@@ -37,6 +40,7 @@ impl<S: Sync> FromRequestParts<S> for Frame {
             zone: zone.and_then(|zone| zone.parse().ok()).unwrap_or(Tz::UTC),
             theme: THEMES.into_iter().find(|it| Some(*it) == theme.as_deref()).unwrap_or(THEMES[0]),
             language: Language::of(&parts.headers),
+            base: parts.extensions.get().cloned().unwrap_or_default(),
             uri: parts.uri.clone(),
             now: chrono::Utc::now(),
         })

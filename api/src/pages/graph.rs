@@ -13,7 +13,8 @@ const WHOLE_LIMIT: usize = 400;
 const WHOLE_LIMIT_ON_REQUEST: usize = 2000;
 const NEARBY: usize = 200;
 const LABEL_COLUMNS: usize = 28;
-const COLUMN_PIXELS: f64 = 7.4;
+/// Labels are set in a monospace font of 12.5 px, so their width does not depend on their letters.
+const COLUMN_PIXELS: f64 = 7.6;
 
 pub struct Graph {
     pub nodes: Vec<Node>,
@@ -69,7 +70,7 @@ impl Graph {
         let labels = Vec::from_iter(names.iter().map(|name| shortened(name)));
         let widest =
             labels.iter().map(|label| label.chars().map(columns).sum()).max().unwrap_or(0_usize);
-        let node_width = (widest.max(16) as f64 * COLUMN_PIXELS + 42.0).round();
+        let node_width = (widest.max(18) as f64 * COLUMN_PIXELS + 42.0).round();
         let Layout { nodes, edges: paths, width, height } =
             lay_out(names.len(), &edges, node_width)?;
 

@@ -9,7 +9,7 @@ use remora_core::text::{Piece, Text};
 use serde::Serialize;
 
 use super::frame::{At, Frame};
-use super::language::{Language, Phrase, escaped};
+use super::language::{Language, Phrase, escaped, is_name};
 use super::show;
 
 type Markup = HtmlSafeOutput<String>;
@@ -40,7 +40,9 @@ impl Frame {
 
     /// Translates a message, and marks up its runs, its times and what is between backticks.
     pub fn text(&self, message: &Text) -> Markup {
-        let (translated, mut html) = (self.language.translate(message), String::new());
+        let is_words = !matches!(&message.0[..], [Piece::Words(word)] if is_name(word));
+        let translated = if is_words { self.language.translate(message) } else { None };
+        let mut html = String::new();
         for piece in &translated.as_ref().unwrap_or(message).0 {
             _ = match piece {
                 Piece::Words(words) => show::code_spans(words).try_for_each(|span| match span {

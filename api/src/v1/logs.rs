@@ -40,16 +40,22 @@ pub async fn get_log(
     // Only a sensor's latest try has a log, and its offsets go on from those of the earlier tries.
     let start = attempt.and_then(|it| it.polling.as_ref()).map_or(0, |it| it.log_offset);
     let from = query.from.saturating_sub(start);
-    let chunks = match attempt.map(|attempt| AttemptId { run, key: attempt.key }) {
+    let id = attempt.map(|attempt| AttemptId { run, key: attempt.key });
+    let chunks = match id {
         Some(id) => api.store.logs().chunks(id, from).await?,
         None => Vec::new(),
     };
     let (text, next) = log::join(from, &chunks);
+    let stored_until = match id.filter(|_| !text.is_empty()) {
+        Some(id) => api.store.logs().stored_until(id).await?.max(next),
+        None => next,
+    };
     let task_ended = detail.tasks.iter().any(|task| task.state.has_ended());
     let position = LogPosition {
         attempt: number,
         latest_attempt,
         next: start.saturating_add(next),
+        stored_until: start.saturating_add(stored_until),
         attempt_ended: attempt.is_some_and(|it| it.outcome.is_some() && !it.awaits_next_try()),
         task_ended,
         complete: attempt.map_or(task_ended, |attempt| match attempt.log_size {

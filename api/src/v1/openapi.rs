@@ -7,14 +7,15 @@ use super::idempotency::{KEY_HEADER, KEY_PATTERN, NEVER_STORED};
 use crate::V1;
 use crate::prelude::*;
 
-pub async fn get_openapi(_: Reader) -> Json<Map<String, Value>> {
+pub async fn get_openapi(reader: Reader) -> Json<Map<String, Value>> {
+    let base = reader.master.public_url().map_or("", |url| url.path());
     let mut api = OpenApi::default();
     let failure = aide::generate::in_context(|context| context.schema.subschema_for::<Failure>());
     _ = super::documented().finish_api(&mut api);
 
     let mut api = json!(api);
     api["info"] = json!({"title": "Remora", "version": env!("CARGO_PKG_VERSION")});
-    api["servers"] = json!([{"url": V1}]);
+    api["servers"] = json!([{"url": format!("{base}{V1}")}]);
     api["security"] = json!([{"token": []}]);
     api["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     let failure = |meaning| json!({"description": meaning, "content": {"application/json": {"schema": failure}}});

@@ -1,7 +1,7 @@
 //! The entries of `locales/zh/`, and the search for those that make up a message.
 //!
 //! A message can fit several patterns, or one in several ways. The reading that accounts for the most
-//! letters wins. What no pattern accounts for stays as it was written.
+//! of it wins. What no pattern accounts for stays as it was written.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use remora_core::text::{Piece, Text};
 
-use super::pattern::{Hole, Pattern, letters};
+use super::pattern::{Hole, Pattern};
 use super::phrase::{Part, parts};
 
 macro_rules! files {
@@ -62,7 +62,7 @@ impl Catalogue {
             }
         }
         // If the steps run out, the most telling patterns have been tried.
-        catalogue.patterns.sort_by_key(|(pattern, _)| std::cmp::Reverse(pattern.letters));
+        catalogue.patterns.sort_by_key(|(pattern, _)| std::cmp::Reverse(pattern.weight));
         catalogue
     }
 
@@ -95,6 +95,12 @@ impl Catalogue {
     }
 }
 
+/// A message of one word is a name, even if it is spelled like one of our own words. A task can wait
+/// for one that is called `approve`.
+pub fn is_name(message: &str) -> bool {
+    !message.contains(' ')
+}
+
 /// Where the runs and times of a message are in its plain string.
 fn typed_spans(message: &Text) -> Vec<(Range<usize>, Piece)> {
     let mut end = 0;
@@ -124,13 +130,13 @@ enum Segment {
 #[derive(Clone)]
 struct Reading {
     segments: Vec<Segment>,
-    /// How many letters of the message it translates.
-    letters: usize,
+    /// How many bytes of the message it translates.
+    weight: usize,
 }
 
 impl Reading {
     fn kept(span: Range<usize>) -> Self {
-        Self { segments: vec![Segment::Kept(span)], letters: 0 }
+        Self { segments: vec![Segment::Kept(span)], weight: 0 }
     }
 }
 
@@ -142,11 +148,18 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    fn read_whole(&self, span: Range<usize>) -> Option<Reading> {
+        let translation = self.catalogue.whole.get(&self.text[span.clone()])?;
+        Some(Reading { segments: vec![Segment::Translated(translation)], weight: span.len() })
+    }
+
+    fn read_message(&mut self, span: Range<usize>, depth: usize) -> Option<Reading> {
+        if is_name(&self.text[span.clone()]) { None } else { self.read(span, depth) }
+    }
+
     fn read(&mut self, span: Range<usize>, depth: usize) -> Option<Reading> {
-        let (catalogue, message) = (self.catalogue, &self.text[span.clone()]);
-        if let Some(translation) = catalogue.whole.get(message) {
-            let segments = vec![Segment::Translated(translation)];
-            return Some(Reading { segments, letters: letters(message) });
+        if let Some(whole) = self.read_whole(span.clone()) {
+            return Some(whole);
         }
         if let Some(known) = self.known.get(&span) {
             return known.clone();
@@ -155,11 +168,11 @@ impl Search<'_> {
             return None;
         }
         let mut best = None::<Reading>;
-        for (pattern, translation) in &catalogue.patterns {
+        for (pattern, translation) in &self.catalogue.patterns {
             for filling in pattern.fillings(self.text, span.clone(), &mut self.steps) {
                 let reading = self.read_as(pattern, translation, filling, depth);
-                let to_beat = best.as_ref().map_or(0, |best| best.letters);
-                best = reading.filter(|it| it.letters > to_beat).or(best);
+                let to_beat = best.as_ref().map_or(0, |best| best.weight);
+                best = reading.filter(|it| it.weight > to_beat).or(best);
             }
         }
         self.known.insert(span, best.clone());
@@ -177,8 +190,11 @@ impl Search<'_> {
         for ((hole, _), span) in pattern.holes.iter().zip(filling) {
             values.push(match hole {
                 // Punctuation alone is no sign that a text is ours, so all that it joins must be.
-                Hole::Message if pattern.letters == 0 => self.read(span, depth + 1)?,
-                Hole::Message => self.read(span.clone(), depth + 1).unwrap_or(Reading::kept(span)),
+                Hole::Message if pattern.weight == 0 => self.read_message(span, depth + 1)?,
+                Hole::Message => {
+                    self.read_message(span.clone(), depth + 1).unwrap_or(Reading::kept(span))
+                }
+                Hole::Word => self.read_whole(span)?,
                 Hole::List => self.read_list(span),
                 Hole::Name | Hole::Number | Hole::Text => Reading::kept(span),
             });
@@ -187,8 +203,8 @@ impl Search<'_> {
             Part::Words(words) => vec![Segment::Translated(words)],
             Part::Hole { index, .. } => values.get(index).map_or(vec![], |it| it.segments.clone()),
         });
-        let letters = pattern.letters + values.iter().map(|it| it.letters).sum::<usize>();
-        Some(Reading { segments: segments.collect(), letters })
+        let weight = pattern.weight + values.iter().map(|it| it.weight).sum::<usize>();
+        Some(Reading { segments: segments.collect(), weight })
     }
 
     /// The names are kept, also one that is spelled like a state.
@@ -215,7 +231,7 @@ mod tests {
 {message}. => {}。
 {message}. {message} => {}。{}
 failed => 失败
-It is {message} now. => 现在{}。
+It is {word} now. => 现在{}。
 The run goes on. => 运行继续。
 {number} task(s) => {} 个任务
 and {number} more => 等另外 {} 个
@@ -247,6 +263,8 @@ exit code {number}: {text} => 退出码 {}：{}
 
     #[test]
     fn what_users_and_engines_wrote_is_kept() {
+        assert_eq!(translated("a failed: failed").unwrap(), "a 失败：failed");
+        assert_eq!(translated("It is broken now."), None);
         assert_eq!(
             translated("failed failed: Out of memory.").unwrap(),
             "failed 失败：Out of memory."

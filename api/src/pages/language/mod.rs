@@ -12,6 +12,7 @@ mod phrase;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Redirect};
 use catalogue::CHINESE;
+pub use catalogue::is_name;
 pub use phrase::{Phrase, escaped};
 use remora_core::text::Text;
 

@@ -2,23 +2,26 @@
 
 use std::ops::Range;
 
-/// What a hole of a pattern takes. Only a message is translated: the others are users' and engines'.
+/// What a hole of a pattern takes. Only a word and a message are translated.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hole {
-    /// One word.
+    /// Has no space in it.
     Name,
     Number,
     Text,
     /// Names, which may end in "and 3 more".
     List,
+    /// One of our own, such as a state. It must have an entry.
+    Word,
     Message,
 }
 
-const HOLES: [(&str, Hole); 5] = [
+const HOLES: [(&str, Hole); 6] = [
     ("{name}", Hole::Name),
     ("{number}", Hole::Number),
     ("{text}", Hole::Text),
     ("{list}", Hole::List),
+    ("{word}", Hole::Word),
     ("{message}", Hole::Message),
 ];
 
@@ -28,7 +31,7 @@ impl Hole {
         let end = match self {
             Self::Name => text.find(char::is_whitespace),
             Self::Number => text.find(|c: char| !c.is_ascii_digit() && !"-.,".contains(c)),
-            Self::Text | Self::List | Self::Message => None,
+            Self::Text | Self::List | Self::Word | Self::Message => None,
         };
         end.unwrap_or(text.len())
     }
@@ -38,8 +41,9 @@ pub struct Pattern {
     start: String,
     /// Each hole, with the words after it.
     pub holes: Vec<(Hole, String)>,
-    /// The number of letters outside the holes.
-    pub letters: usize,
+    /// How much of a message it accounts for: the length of all but its holes. It is 0 for a pattern
+    /// that only joins others with punctuation.
+    pub weight: usize,
 }
 
 impl Pattern {
@@ -55,8 +59,9 @@ impl Pattern {
             rest = &rest[at + written.len()..];
         }
         words.push(rest.to_owned());
-        let letters = words.iter().map(|words| letters(words)).sum();
-        Self { start: words.remove(0), holes: kinds.into_iter().zip(words).collect(), letters }
+        let own = words.concat();
+        let weight = if own.contains(char::is_alphabetic) { own.len() } else { 0 };
+        Self { start: words.remove(0), holes: kinds.into_iter().zip(words).collect(), weight }
     }
 
     /// The ways in which `text[span]` fills the holes, with the shortest first hole first. Each try
@@ -104,8 +109,4 @@ impl Pattern {
             filled.pop();
         }
     }
-}
-
-pub fn letters(text: &str) -> usize {
-    text.bytes().filter(u8::is_ascii_alphabetic).count()
 }
