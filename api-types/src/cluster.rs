@@ -1,10 +1,9 @@
-//! Workers, tokens, secrets, alerts and the audit trail.
+//! Workers, secrets and alerts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::NaiveDate;
 use remora_core::Timestamp;
-use remora_core::access::{Role, WorkerScope};
 use remora_core::alert::Event;
 use remora_core::id::{QualifiedName, RunId};
 use remora_core::text::Text;
@@ -45,25 +44,6 @@ impl WorkerSummary {
         }
         by_reason.iter().map(|(why, features)| format!("{}: {why}", features.join(", "))).collect()
     }
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Token {
-    pub name: String,
-    pub role: Role,
-    pub namespace: Option<String>,
-    /// For the role `worker`.
-    #[serde(default, skip_serializing_if = "WorkerScope::is_unlimited")]
-    pub serves: WorkerScope,
-    pub created_at: Timestamp,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct NewToken {
-    pub token: String,
-    /// One for each of its namespaces that has nothing in it yet.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -119,20 +99,6 @@ pub struct AlertSummary {
     pub sent_at: Option<Timestamp>,
     /// Why the latest try failed, or whom a mail that was sent has not reached.
     pub error: Option<String>,
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct AuditEntry {
-    pub id: i64,
-    pub at: Timestamp,
-    /// The token's name.
-    pub by: String,
-    /// Null for tokens and workers.
-    pub namespace: Option<String>,
-    pub workflow: Option<QualifiedName>,
-    pub run: Option<RunId>,
-    pub task: Option<String>,
-    pub message: Text,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

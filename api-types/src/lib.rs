@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to Remora. Only `remora-plugin-sdk` is a public Rust API.
 
+mod access;
 mod artifacts;
 mod bulk;
 mod calendars;
@@ -16,6 +17,7 @@ mod runs;
 mod variables;
 mod workflows;
 
+pub use access::*;
 pub use artifacts::*;
 pub use bulk::*;
 pub use calendars::*;
@@ -105,8 +107,14 @@ paged! {
 
     pub struct AuditQuery {
         pub workflow: Option<String>,
-        /// A token's name.
+        pub run: Option<RunId>,
+        /// A person's name, or a token's.
         pub by: Option<String>,
+        pub kind: Option<AuditKind>,
+    }
+
+    pub struct GrantQuery {
+        pub namespace: Option<String>,
     }
 
     pub struct VariableQuery {

@@ -1,6 +1,7 @@
 //! Who calls, and whether they may.
 
 use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
 
 use aide::OperationInput;
 use aide::generate::GenContext;
@@ -10,8 +11,9 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use remora_core::access::{Caller, Permission};
+use remora_core::access::{Caller, Permission, Rights};
 use remora_core::id::{DEFAULT_NAMESPACE, WorkflowName};
+use remora_core::text::Text;
 use remora_core::word;
 use remora_core::workflow::check_name;
 
@@ -51,7 +53,13 @@ impl Credential {
         metrics.database_errors.inc_by(caller.is_err().into());
         let caller = caller?;
         metrics.refused_tokens.inc_by((caller.is_none() && matches!(self, Self::Token(_))).into());
-        caller.ok_or_else(|| Error::unauthorized("the token is unknown or revoked"))
+        match (caller, self) {
+            (Some(caller), _) => Ok(caller),
+            (None, Self::Token(token)) => {
+                Err(Error::unauthorized(api.store.guarded(api.store.tokens().refuse(token)).await?))
+            }
+            (None, Self::SignIn(_)) => Err(Error::unauthorized("you are signed out")),
+        }
     }
 }
 
@@ -66,6 +74,19 @@ pub async fn authenticate(
     admit(&api, credential, caller, request, next).await
 }
 
+/// Why a request was refused. The reply does not always say: a page shows it as HTML, and an outsider
+/// gets Not Found.
+#[derive(Clone, Default)]
+struct RefusalNote(Arc<OnceLock<String>>);
+
+impl RefusalNote {
+    fn keep(&self, error: Error) -> Error {
+        self.0.get_or_init(|| error.failure.message.to_string());
+        error
+    }
+}
+
+/// Serves the request of a known caller, and lists it in the audit trail if it is refused.
 pub async fn admit(
     api: &Api,
     credential: Credential,
@@ -75,11 +96,24 @@ pub async fn admit(
 ) -> Result<Response> {
     request.extensions_mut().insert(caller.clone());
     request.extensions_mut().insert(credential.clone());
+    let (note, method, uri) =
+        (RefusalNote::default(), request.method().clone(), request.uri().clone());
+    request.extensions_mut().insert(note.clone());
     // A handler's queries would otherwise wait for as long as a silent database takes.
-    tokio::select! {
-        response = concurrency::serve(api, &credential, &caller, request, next) => response,
-        () = api.store.given_up() => Err(remora_store::Error::Timeout.into()),
+    let response = tokio::select! {
+        response = concurrency::serve(api, &credential, &caller, request, next) => response?,
+        () = api.store.given_up() => return Err(remora_store::Error::Timeout.into()),
+    };
+    let reason = match response.status() {
+        StatusCode::FORBIDDEN => Some(note.0.get().map_or("it is forbidden", String::as_str)),
+        StatusCode::NOT_FOUND => note.0.get().map(String::as_str),
+        _ => None,
+    };
+    if let Some(reason) = reason {
+        let message = format!("was refused {method} {}: {reason}", uri.path());
+        api.store.audit().refusal(Some(&caller.name), &message).await;
     }
+    Ok(response)
 }
 
 macro_rules! callers {
@@ -101,8 +135,8 @@ macro_rules! callers {
 
             async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
                 let caller: &Caller = parts.extensions.get().expect("`admit` has run");
-                check_permission(caller, Permission::$permission)?;
-                Ok(Self(Authorized { api: api.clone(), caller: caller.clone() }))
+                let note = parts.extensions.get().cloned().unwrap_or_default();
+                Authorized::new(api, caller.clone(), Permission::$permission, note).map(Self)
             }
         }
 
@@ -117,6 +151,7 @@ macro_rules! callers {
 callers! {
     /// A handler names the caller that it needs in its signature.
     Reader => Read, "viewer";
+    Runner => Run, "runner";
     Operator => Operate, "operator";
     Administrator => Administer, "admin";
 }
@@ -125,18 +160,28 @@ pub fn check_permission(caller: &Caller, permission: Permission) -> Result<()> {
     if caller.may(permission) {
         return Ok(());
     }
-    let Caller { name, role, namespace, .. } = caller;
-    let confined = namespace.as_ref().map(|name| format!(" in the namespace {name}"));
-    let role = word(role) + &confined.unwrap_or_default();
-    let message = format!("the token {name} has the role {role}, which may not do this");
+    let (who, rights, role) = (caller.title(), &caller.rights, word(&permission.least_role()));
+    let message = match permission {
+        _ if *rights == Rights::default() => {
+            format!("{who} has no role yet: ask an admin for a grant")
+        }
+        Permission::Read | Permission::Run | Permission::Operate => {
+            format!("{who} needs the role {role} for this, but has only: {rights}")
+        }
+        _ => format!("{who} needs the role {role} everywhere for this, but has only: {rights}"),
+    };
     Err(Error::new(StatusCode::FORBIDDEN, message))
 }
 
-/// The API, together with a caller whose role has been checked.
+/// The API, together with a caller who has a permission somewhere. Its checks of a namespace are for
+/// that same permission, since the caller may have a lower role there.
 #[derive(Clone)]
 pub struct Authorized {
     pub api: Api,
     pub caller: Caller,
+    permission: Permission,
+    reach: Option<Vec<String>>,
+    refusal: RefusalNote,
 }
 
 impl Deref for Authorized {
@@ -148,46 +193,115 @@ impl Deref for Authorized {
 }
 
 impl Authorized {
-    /// The namespace that the token is confined to.
-    pub fn namespace(&self) -> Option<&str> {
-        self.caller.namespace.as_deref()
+    fn new(
+        api: &Api,
+        caller: Caller,
+        permission: Permission,
+        refusal: RefusalNote,
+    ) -> Result<Self> {
+        check_permission(&caller, permission).map_err(|error| refusal.keep(error))?;
+        Ok(Self { api: api.clone(), reach: caller.reach(permission), caller, permission, refusal })
     }
 
-    /// The namespace that a request names, or else the token's, or else the default one.
+    /// The same caller, if they have another permission too.
+    pub fn requiring(&self, permission: Permission) -> Result<Self> {
+        Self::new(&self.api, self.caller.clone(), permission, self.refusal.clone())
+    }
+
+    /// The same caller, for what they may read.
+    pub fn reader(&self) -> Reader {
+        let permission = Permission::Read;
+        Reader(Self { permission, reach: self.caller.reach(permission), ..self.clone() })
+    }
+
+    /// The same caller, with their rights of this moment. Long work calls this as it goes.
+    pub async fn refreshed(&self, credential: &Credential) -> Result<Self> {
+        let caller = credential.caller(self).await?;
+        Self::new(&self.api, caller, self.permission, self.refusal.clone())
+    }
+
+    /// The namespaces in which the caller has the permission, or `None` for all.
+    pub fn reach(&self) -> Option<&[String]> {
+        self.reach.as_deref()
+    }
+
+    /// Only until the overview calls `reach`.
+    pub fn namespace(&self) -> Option<&[String]> {
+        self.reach()
+    }
+
+    /// The namespace of a name that has none: the caller's only one, or else the default one.
+    fn usual_namespace(&self) -> String {
+        match self.caller.reach(Permission::Read).as_deref() {
+            Some([only]) => only.clone(),
+            _ => DEFAULT_NAMESPACE.to_owned(),
+        }
+    }
+
+    /// A workflow's name as someone has typed it.
+    pub fn workflow_named(&self, typed: &str) -> WorkflowName {
+        WorkflowName::within(&self.usual_namespace(), typed)
+    }
+
+    /// The namespace that a request names, or else the caller's only one, or else the default one.
     pub fn chosen_namespace(&self, named: Option<String>) -> Result<String> {
-        let name = named.unwrap_or(self.namespace().unwrap_or(DEFAULT_NAMESPACE).to_owned());
+        let name = named.clone().unwrap_or_else(|| self.usual_namespace());
         check_name(&name).map_err(|reason| Error::invalid(format!("the namespace: {reason}")))?;
+        if named.is_none() && !self.caller.reaches(&name) {
+            let own = self.reach().unwrap_or_default().join(", ");
+            return Err(Error::invalid(format!("name the namespace, which is one of: {own}")));
+        }
         self.check_namespace(&name).map(|()| name)
     }
 
-    /// The namespace to filter a list by, if the request names one or the token is confined to one.
-    pub fn listed_namespace(&self, named: Option<String>) -> Result<Option<String>> {
-        named.iter().try_for_each(|namespace| self.check_namespace(namespace))?;
-        Ok(named.or(self.caller.namespace.clone()))
+    /// The namespaces to filter a list by: the one that the request names, or else the caller's.
+    pub fn listed_namespaces(&self, named: Option<String>) -> Result<Option<Vec<String>>> {
+        match named {
+            Some(name) => self.check_namespace(&name).map(|()| Some(vec![name])),
+            None => Ok(self.reach.clone()),
+        }
     }
 
-    /// A bare name is in the default namespace, which surprises someone whose token has another.
+    /// A bare name is in the default namespace, which surprises someone who has only others.
     pub fn check_workflow(&self, workflow: &WorkflowName) -> Result<()> {
         let WorkflowName { namespace, name } = workflow;
-        match self.namespace() {
-            Some(own) if namespace == DEFAULT_NAMESPACE && !self.caller.reaches(namespace) => {
-                let token = &self.caller.name;
-                let refusal = format!(
-                    "the token {token} does not reach the namespace {namespace}; did you mean `{own}/{name}`?"
-                );
-                Err(Error::new(StatusCode::FORBIDDEN, refusal))
+        match self.reach() {
+            Some([own, ..])
+                if namespace == DEFAULT_NAMESPACE && !self.caller.reaches(namespace) =>
+            {
+                let who = self.caller.title();
+                Err(self.forbidden(format!(
+                    "{who} does not reach the namespace {namespace}; did you mean `{own}/{name}`?"
+                )))
             }
             _ => self.check_namespace(namespace),
         }
     }
 
+    /// For a namespace that the request has named. The answer is the same whether or not it exists.
     pub fn check_namespace(&self, name: &str) -> Result<()> {
-        let refusal =
-            || format!("the token {} does not reach the namespace {name}", self.caller.name);
-        if self.caller.reaches(name) {
-            Ok(())
-        } else {
-            Err(Error::new(StatusCode::FORBIDDEN, refusal()))
+        if self.caller.may_in(self.permission, name) {
+            return Ok(());
         }
+        let (who, least) = (self.caller.title(), word(&self.permission.least_role()));
+        Err(self.forbidden(match self.caller.rights.role_in(name) {
+            None => format!("{who} does not reach the namespace {name}"),
+            Some(role) => format!(
+                "{who} has the role {} in the namespace {name}, and this takes the role {least}",
+                word(&role)
+            ),
+        }))
+    }
+
+    /// For something that was found by its number. An outsider gets `unknown`, the answer to a number
+    /// that does not exist, and so learns nothing of it or of its namespace.
+    pub fn check_found(&self, namespace: &str, unknown: impl FnOnce() -> Error) -> Result<()> {
+        let checked = self.check_namespace(namespace);
+        checked.map_err(|error| if self.caller.reaches(namespace) { error } else { unknown() })
+    }
+
+    /// A refusal, whose reason goes into the audit trail.
+    pub fn forbidden(&self, reason: impl Into<Text>) -> Error {
+        self.refusal.keep(Error::new(StatusCode::FORBIDDEN, reason))
     }
 }

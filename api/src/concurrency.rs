@@ -16,7 +16,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use remora_api_types::APPLY_LIMIT_BYTES;
-use remora_core::access::{Caller, Permission};
+use remora_core::access::{Caller, Permission, Rights};
 use remora_core::id::WorkflowName;
 use remora_master::on_own_thread;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, mpsc};
@@ -134,7 +134,7 @@ impl<'a> Kind<'a> {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct ReadKey {
     uri: String,
-    namespace: Option<String>,
+    rights: Rights,
 }
 
 type Reply = (response::Parts, Bytes);
@@ -169,7 +169,7 @@ pub async fn serve(
         Kind::Apply | Kind::Small => false,
     };
     if is_large && method == Method::GET && !is_page && caller.may(Permission::Read) {
-        let key = ReadKey { uri: uri.to_string(), namespace: caller.namespace.clone() };
+        let key = ReadKey { uri: uri.to_string(), rights: caller.rights.clone() };
         return permits.shared_read(key, request, next).await;
     }
     let limit = match (method.is_safe(), is_large) {

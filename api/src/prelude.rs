@@ -7,7 +7,7 @@ pub use remora_api_types::*;
 pub use remora_core::id::WorkflowName;
 
 pub use crate::Api;
-pub use crate::access::{Administrator, Authorized, Credential, Operator, Reader};
+pub use crate::access::{Administrator, Authorized, Credential, Operator, Reader, Runner};
 pub use crate::error::{Error, Result};
 pub use crate::extract::{Body, Path, Query};
 pub use crate::paging::{Paged, Paging};

@@ -1,7 +1,7 @@
 //! `remora token`, through a master or straight on the database, and `remora sign-in`.
 
 use remora_api_types::{NewToken, Token, operations};
-use remora_core::access::TokenRequest;
+use remora_core::access::{TokenRequest, namespace_warnings};
 
 use remora_store::Store;
 
@@ -30,7 +30,7 @@ pub async fn token(cli::Token { action, database_url, common }: cli::Token) -> R
             let mut request = TokenRequest::unconfined(name, role);
             match <[_; 1]>::try_from(namespaces) {
                 Ok([only]) => request.namespace = Some(only),
-                Err(others) => request.serves.namespaces.extend(others),
+                Err(others) => request.namespaces.extend(others),
             }
             for (name, value) in labels {
                 request.serves.labels.entry(name).or_default().insert(value);
@@ -58,11 +58,14 @@ pub async fn sign_in(common: cli::Common) -> Result<()> {
 
 impl Keeper {
     async fn create(&self, request: TokenRequest) -> Result<NewToken> {
-        let request = request.checked().map_err(Failure::Refused)?;
+        let spec = request.clone().checked().map_err(Failure::Refused)?;
         match self {
             Self::Database(store) => {
-                let warnings = request.warnings(&store.workflows().namespaces().await?);
-                Ok(NewToken { token: store.tokens().create(&request, BY).await??, warnings })
+                let warnings = namespace_warnings(
+                    spec.named_namespaces(),
+                    &store.workflows().namespaces().await?,
+                );
+                Ok(NewToken { token: store.tokens().create(&spec, BY).await??, warnings })
             }
             Self::Master(client) => client.send(operations::create_token(&request)).await,
         }
@@ -70,14 +73,14 @@ impl Keeper {
 
     async fn list(&self) -> Result<Vec<Token>> {
         match self {
-            Self::Database(store) => Ok(store.tokens().list().await?),
+            Self::Database(store) => Ok(store.tokens().list(None).await?),
             Self::Master(client) => client.list(operations::list_tokens(), None).await,
         }
     }
 
     async fn revoke(&self, name: &str) -> Result<()> {
         match self {
-            Self::Database(store) => Ok(store.tokens().revoke(name, BY).await??),
+            Self::Database(store) => Ok(store.tokens().revoke(name, None, BY).await??),
             Self::Master(client) => client.send(operations::revoke_token(name)).await,
         }
     }

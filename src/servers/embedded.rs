@@ -144,8 +144,9 @@ async fn own_token(store: &Store, file: &Path, name: &str, role: Role) -> Result
     if store.tokens().caller(&kept).await?.is_some() {
         return Ok(kept);
     }
-    _ = store.tokens().revoke(name, "standalone").await?;
-    let request = TokenRequest::unconfined(name.to_owned(), role);
+    _ = store.tokens().revoke(name, None, "standalone").await?;
+    let request =
+        TokenRequest::unconfined(name.to_owned(), role).checked().expect("the name is valid");
     let token = store.tokens().create(&request, "standalone").await??;
     local::write_private(file, &token)?;
     Ok(token)

@@ -153,7 +153,7 @@ pub const TOKENS: Table<Token> = Table {
     columns: &[
         ("TOKEN", |token| token.name.clone()),
         ("ROLE", |token| word(&token.role)),
-        ("NAMESPACE", |token| list(token.namespace.iter().chain(&token.serves.namespaces))),
+        ("NAMESPACE", |token| list(token.named_namespaces())),
         ("LABELS", |token| list(token.serves.label_pairs())),
         ("CREATED AT", |token| time(token.created_at)),
     ],

@@ -1,6 +1,6 @@
--- The namespace in which cascade $id began, and its `CascadeSummary` as a reader in $namespace may see it.
+-- The namespace in which cascade $id began, and its `CascadeSummary` as a reader in $namespaces may see it.
 with steps as (
-    select s.position, $namespace::text is null or w.namespace = $namespace as is_visible, json_build_object(
+    select s.position, $namespaces::text[] is null or w.namespace = any($namespaces) as is_visible, json_build_object(
         'run', r.id, 'workflow', case w.namespace when 'default' then w.name else w.namespace || '/' || w.name end,
         'date', r.date, 'scheduled_at', r.scheduled_at, 'step', s.state, 'state', r.state, 'stale', rebuilt.is_stale,
         'note', case when rebuilt.is_stale then format('it is still stale: `remora status %s` says why', r.id) else s.note end

@@ -1,6 +1,6 @@
--- Continues `with seen as (...)`, which has the runs of $namespace, each with its `summary`.
+-- Continues `with seen as (...)`, which has the runs of $namespaces, each with its `summary`.
 , own as not materialized (
-    select * from workflows where state <> 'archived' and ($namespace::text is null or namespace = $namespace)
+    select * from workflows where state <> 'archived' and ($namespaces::text[] is null or namespace = any($namespaces))
 ), active as (
     select id, state, reason, summary from seen where ended_at is null and state <> 'queued'
 ), queued as (

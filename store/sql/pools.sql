@@ -18,5 +18,5 @@ select namespace, name, slots, array(
     where pool = pools.namespace || '/' || pools.name and process = 'fencing'
 ) as unconfirmed_on
 from pools
-where ($namespace::text is null or namespace = $namespace) and ($names::text[] is null or namespace || '/' || name = any($names))
+where ($namespaces::text[] is null or namespace = any($namespaces)) and ($names::text[] is null or namespace || '/' || name = any($names))
 order by namespace, name

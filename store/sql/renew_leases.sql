@@ -11,5 +11,5 @@ update workers
 set heard_ms = (select elapsed_ms from clock), heard_at = now(), seen_alive = false, beats = beats + 1
 -- A row with fewer beats than its worker has seen proves that commits were lost, so it must stay as it is.
 where stream = any($streams) and beats >= ($beats::bigint[])[array_position($streams, stream)]
-    and token_id not in (select id from tokens where revoked_at is not null)
+    and token_id not in (select id from tokens where revoked_at is not null or expires_at <= now())
 returning json_build_array(stream, beats)

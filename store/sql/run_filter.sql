@@ -1,6 +1,6 @@
 -- The conditions of a `RunFilter` on `runs r` and `workflows w`, except for its workflow and its backfill.
 ($state::text is null or r.state = $state)
-and ($filter.namespace::text is null or w.namespace = $filter.namespace)
+and ($filter.namespaces::text[] is null or w.namespace = any($filter.namespaces))
 and ($filter.owner::text is null or translate(w.owner, $owner.variants, $owner.folded) = $owner.text)
 and w.tags @> $filter.tags::text[]
 and coalesce(r.ended_at, 'infinity') >= coalesce($filter.since::timestamptz, '-infinity')

@@ -117,13 +117,13 @@ impl AlertStore<'_> {
     /// Newest first.
     pub async fn list(
         self,
-        namespace: Option<&str>,
+        namespaces: Option<&[String]>,
         before: Option<i64>,
         limit: u32,
     ) -> Result<Vec<AlertSummary>> {
         let select = rows!(
             "select {alert_summary.sql} from alerts a join workflows w on w.id = a.workflow_id
-             where a.id < $before and ($namespace::text is null or w.namespace = $namespace) order by a.id desc limit $limit",
+             where a.id < $before and ($namespaces::text[] is null or w.namespace = any($namespaces)) order by a.id desc limit $limit",
             before = before.unwrap_or(i64::MAX)
         );
         select.all(&self.pool()).await

@@ -112,12 +112,12 @@ impl BackfillStore<'_> {
     /// Newest first.
     pub async fn list(
         self,
-        namespace: Option<&str>,
+        namespaces: Option<&[String]>,
         before: Option<BackfillId>,
         limit: u32,
     ) -> Result<Vec<BackfillSummary>> {
         let last = before.map_or(BackfillId::MAX, |id| id.saturating_sub(1));
-        let all = rows!("{backfills.sql}", last_id = last, namespace, limit);
+        let all = rows!("{backfills.sql}", last_id = last, namespaces, limit);
         all.all(&self.pool()).await
     }
 

@@ -19,13 +19,13 @@ use crate::{Apply, Draft, Error, Result, alerts, texts, workflows};
 
 impl CalendarStore<'_> {
     /// In order of name.
-    pub async fn list(self, namespace: Option<&str>) -> Result<Vec<CalendarSummary>> {
+    pub async fn list(self, namespaces: Option<&[String]>) -> Result<Vec<CalendarSummary>> {
         let select = rows!(
             "select c.namespace, c.days as calendar, c.applied_by, c.applied_at, array(
                 select w.name from workflows w join versions v on v.workflow_id = w.id and v.version = w.version
                 where w.namespace = c.namespace and v.calendar = c.name and w.state = 'enabled' order by w.name
              ) as used_by
-             from calendars c where $namespace::text is null or c.namespace = $namespace order by c.namespace, c.name"
+             from calendars c where $namespaces::text[] is null or c.namespace = any($namespaces) order by c.namespace, c.name"
         );
         let mut calendars: Vec<CalendarSummary> = select.all(&self.pool()).await?;
         calendars.iter_mut().for_each(|it| it.warning = warning(&it.calendar));

@@ -27,8 +27,8 @@ struct Dependent {
 
 #[derive(Default)]
 pub(crate) struct Planner<'a> {
-    /// The only namespace whose runs may be rebuilt.
-    reach: Option<&'a str>,
+    /// The only namespaces whose runs may be rebuilt.
+    reach: Option<&'a [String]>,
     /// The runs that have been looked at, or that the cascade has already.
     seen: BTreeSet<RunId>,
     needs: BTreeMap<RunId, BTreeSet<Need>>,
@@ -37,7 +37,7 @@ pub(crate) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(reach: Option<&'a str>, members: impl IntoIterator<Item = RunId>) -> Self {
+    pub fn new(reach: Option<&'a [String]>, members: impl IntoIterator<Item = RunId>) -> Self {
         Self { reach, seen: members.into_iter().collect(), ..Self::default() }
     }
 
@@ -83,7 +83,7 @@ impl<'a> Planner<'a> {
         if run.replacements().next().is_some() || sources.iter().any(is_redone_by) {
             return None;
         }
-        if self.reach.is_some_and(|reach| reach != run.workflow.namespace) {
+        if self.reach.is_some_and(|reach| !reach.contains(&run.workflow.namespace)) {
             self.plan.out_of_reach += 1;
             return None;
         }

@@ -24,7 +24,7 @@ use crate::{Error, Result, admission, cascades};
 struct Cascade {
     id: CascadeId,
     max_active: u32,
-    reach: Option<String>,
+    reach: Option<Vec<String>>,
     created_by: String,
 }
 

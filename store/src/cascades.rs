@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remora_api_types::{CascadePlan, CascadeSummary};
-use remora_core::access::Caller;
+use remora_core::access::{Caller, Permission};
 use remora_core::backfill;
 use remora_core::id::{BackfillId, RequestId, RunId};
 use remora_core::staleness::cascade::{CascadeId, Redone, STEPS_LIMIT, Source, Step, StepState};
@@ -67,14 +67,15 @@ impl NewCascade<'_> {
             return Ok(plan);
         }
         let started = Vec::from_iter(sources.iter().filter_map(|source| source.run));
-        let planner = Planner::new(caller.namespace.as_deref(), started.iter().copied());
+        let reach = caller.reach(Permission::Run);
+        let planner = Planner::new(reach.as_deref(), started.iter().copied());
         let (plan, steps) = planner.plan(tx, &sources, &first).await?;
         if dry_run || (started.is_empty() && steps.is_empty()) {
             return Ok(plan);
         }
         let insert = scalar!(
             "insert into cascades (workflow_id, backfill, request_id, plan, max_active, reach, is_armed, created_by)
-             values ($workflow, $backfill, $request_id, $plan, $max_active, $caller.namespace, not $awaits_command, $caller.name)
+             values ($workflow, $backfill, $request_id, $plan, $max_active, $reach, not $awaits_command, $caller.name)
              returning id",
             plan = Json(&plan),
             max_active = self.max_active.cast_signed()
@@ -202,7 +203,8 @@ impl CascadeStore<'_> {
             redone: reset.map_or(Redone::Nothing, Redone::Tasks),
         };
         let first = if is_stale && !awaits_command {
-            self.with_stale_upstream(&mut tx, run, request.caller.namespace.as_deref()).await?
+            let reach = request.caller.reach(Permission::Run);
+            self.with_stale_upstream(&mut tx, run, reach.as_deref()).await?
         } else {
             Vec::new()
         };
@@ -221,12 +223,12 @@ impl CascadeStore<'_> {
     }
 
     /// The run, and the stale runs that it was built on at any depth, without which a rebuild would
-    /// leave it stale. It looks no further than the first run outside the namespace `reach`.
+    /// leave it stale. It looks no further than the first run outside the namespaces `reach`.
     async fn with_stale_upstream(
         self,
         db: &mut PgConnection,
         run: RunId,
-        reach: Option<&str>,
+        reach: Option<&[String]>,
     ) -> Result<Vec<RunId>> {
         let (mut found, mut unread) = (BTreeSet::from([run]), vec![run]);
         let mut upstreams = Upstreams::default();
@@ -234,7 +236,7 @@ impl CascadeStore<'_> {
         while let Some(next) = unread.pop().filter(|_| found.len() <= STEPS_LIMIT) {
             let tree = with_sub_workflows(db, next).await?;
             for standing in Standing::of(db, &tree).await? {
-                if reach.is_some_and(|reach| reach != standing.workflow.namespace) {
+                if reach.is_some_and(|reach| !reach.contains(&standing.workflow.namespace)) {
                     continue;
                 }
                 let examined = examine(self.store, db, &standing, &mut upstreams, true).await?;
@@ -268,11 +270,11 @@ impl CascadeStore<'_> {
         Ok(tx.commit().await?)
     }
 
-    /// Returns it with the namespace in which it began. With `namespace`, the runs of others are only counted.
+    /// Returns it with the namespace in which it began. With `namespaces`, the runs of others are only counted.
     pub async fn summary(
         self,
         id: CascadeId,
-        namespace: Option<&str>,
+        namespaces: Option<&[String]>,
     ) -> Result<Option<(String, CascadeSummary)>> {
         let select = sql!("{cascade_summary.sql}");
         let found: Option<(String, Json<CascadeSummary>)> = select.first(&self.pool()).await?;

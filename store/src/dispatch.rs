@@ -68,7 +68,7 @@ impl DispatchStorage for Batch<'_> {
         );
         let locked: Vec<String> = select.all(&mut self.db).await?;
         // A separate statement, so that its snapshot has what the lock's last holder has assigned.
-        let loads = rows!("{pools.sql}", namespace = None::<String>, names = locked);
+        let loads = rows!("{pools.sql}", namespaces = None::<Vec<String>>, names = locked);
         let loads: Vec<PoolLoad> = loads.all(&mut self.db).await?;
         let free = |PoolLoad { namespace, name, slots, holders, .. }| {
             (format!("{namespace}/{name}"), (slots as usize).saturating_sub(holders.len()))
@@ -112,7 +112,7 @@ impl Batch<'_> {
 }
 
 impl PoolStore<'_> {
-    pub async fn list(self, namespace: Option<&str>) -> Result<Vec<PoolLoad>> {
-        rows!("{pools.sql}", namespace, names = None::<Vec<String>>).all(&self.pool()).await
+    pub async fn list(self, namespaces: Option<&[String]>) -> Result<Vec<PoolLoad>> {
+        rows!("{pools.sql}", namespaces, names = None::<Vec<String>>).all(&self.pool()).await
     }
 }

@@ -1,11 +1,21 @@
 //! The files that are stored with workflows. They move in chunks, so memory stays flat.
 
-use remora_core::access::Caller;
+use remora_core::access::{Caller, Permission};
 use remora_core::id::AttemptId;
 
 use crate::objects::Contents;
 use crate::subjects::FileStore;
 use crate::{Result, Sender, tokens};
+
+/// Who owns the files that a confined caller uploads: their only namespace. An upload names none, so
+/// with several it is the caller, under a name that no namespace can have, until an apply uses it.
+fn owner(caller: &Caller) -> Option<String> {
+    Some(match (&caller.reach(Permission::Operate)?[..], &caller.person) {
+        ([only], _) => only.clone(),
+        (_, Some(person)) => format!("person {}", person.id),
+        (_, None) => format!("token {}", caller.name),
+    })
+}
 
 impl FileStore<'_> {
     /// Which of these digests `caller` has yet to upload for `namespace`. The others now belong to
@@ -23,11 +33,14 @@ impl FileStore<'_> {
             "with kept as (
                 update files set stored_at = now()
                 where digest = any($digests)
-                    and ($reaches_all_namespaces or exists (select from file_owners o where o.digest = files.digest and namespace = $namespace))
+                    and ($reaches_all_namespaces or exists (
+                        select from file_owners o where o.digest = files.digest and namespace in ($namespace, $uploader)
+                    ))
                 returning digest
              ), owned as (insert into file_owners (digest, namespace) select digest, $namespace from kept on conflict do nothing)
              select unnest($digests::text[]) except select digest from kept",
-            reaches_all_namespaces = caller.namespace.is_none()
+            reaches_all_namespaces = caller.reach(Permission::Operate).is_none(),
+            uploader = owner(caller)
         );
         missing.all(&self.pool()).await
     }
@@ -42,16 +55,16 @@ impl FileStore<'_> {
         insert.execute(&self.pool()).await
     }
 
-    /// `uploader` has sent all of it, so the namespace of that token may use it.
+    /// `uploader` has sent all of it, and so may use it.
     pub async fn complete(self, digest: &str, size: u64, uploader: &Caller) -> Result<()> {
         let statement = sql!(
             "with file as (
                 insert into files (digest, size) values ($digest, $size)
                 on conflict (digest) do update set stored_at = now() returning digest
              )
-             insert into file_owners (digest, namespace) select digest, $namespace from file where $namespace::text is not null
+             insert into file_owners (digest, namespace) select digest, $owner from file where $owner::text is not null
              on conflict do nothing",
-            namespace = uploader.namespace
+            owner = owner(uploader)
         );
         statement.execute(&self.pool()).await
     }

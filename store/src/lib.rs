@@ -37,6 +37,7 @@ mod objects;
 mod orders;
 mod overview;
 mod patrol;
+mod people;
 mod plugins;
 mod primary;
 mod receipts;

@@ -27,7 +27,11 @@ struct LinkRow {
 
 impl WorkflowStore<'_> {
     /// With `reach`, a workflow of another namespace is named, and nothing beyond it is.
-    pub async fn lineage(self, workflow: &WorkflowName, reach: Option<&str>) -> Result<Lineage> {
+    pub async fn lineage(
+        self,
+        workflow: &WorkflowName,
+        reach: Option<&[String]>,
+    ) -> Result<Lineage> {
         let needs = self.dependencies(workflow, reach, true).await?;
         let needed_by = self.dependencies(workflow, reach, false).await?;
         let is_cut_short = needs.len().max(needed_by.len()) == DEPENDENCIES_LIMIT;
@@ -38,7 +42,7 @@ impl WorkflowStore<'_> {
     async fn dependencies(
         self,
         workflow: &WorkflowName,
-        reach: Option<&str>,
+        reach: Option<&[String]>,
         is_upstream: bool,
     ) -> Result<Vec<Dependency>> {
         let mut db = self.pool().acquire().await?;
@@ -47,7 +51,7 @@ impl WorkflowStore<'_> {
         );
         let mut frontier: Vec<i64> = select.all(&mut *db).await?;
         let mut seen = BTreeSet::from_iter(frontier.iter().copied());
-        let is_reached = |name: &WorkflowName| reach.is_none_or(|it| it == name.namespace);
+        let is_reached = |name: &WorkflowName| reach.is_none_or(|it| it.contains(&name.namespace));
         let (mut found, mut depth) = (Vec::new(), 0);
         while !frontier.is_empty() && found.len() < DEPENDENCIES_LIMIT {
             let select = rows!(

@@ -87,12 +87,12 @@ impl MonitoringStore<'_> {
     }
 
     /// Each list has at most `limit` entries, and `waits` as many of each kind.
-    pub async fn overview(self, namespace: Option<&str>, limit: u32) -> Result<Overview> {
+    pub async fn overview(self, namespaces: Option<&[String]>, limit: u32) -> Result<Overview> {
         let statement = rows!(
             "with seen as not materialized (
                 select r.*, (select to_json(summary) from (select {run_summary.sql}) summary) as summary
                 from runs r, lateral (select * from workflows where id = r.workflow_id offset 0) w
-                where $namespace::text is null or w.namespace = $namespace
+                where $namespaces::text[] is null or w.namespace = any($namespaces)
              ) {overview.sql}"
         );
         let mut overview: Overview = statement.one(&self.pool()).await?;

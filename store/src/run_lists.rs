@@ -16,7 +16,7 @@ use crate::subjects::RunStore;
 
 /// A filter, once read and checked. Tags and the owner are those of the workflow's current version.
 pub struct RunCriteria {
-    pub namespace: Option<String>,
+    pub namespaces: Option<Vec<String>>,
     pub workflow: Option<WorkflowName>,
     pub backfill: Option<BackfillId>,
     pub state: Option<RunState>,

@@ -101,10 +101,10 @@ impl SecretStore<'_> {
         Ok(users)
     }
 
-    pub async fn list(self, namespace: Option<&str>) -> Result<Vec<SecretSummary>> {
+    pub async fn list(self, namespaces: Option<&[String]>) -> Result<Vec<SecretSummary>> {
         let select = rows!(
             "select namespace, name, set_by, set_at from secrets
-             where $namespace::text is null or namespace = $namespace order by namespace, name"
+             where $namespaces::text[] is null or namespace = any($namespaces) order by namespace, name"
         );
         select.all(&self.pool()).await
     }

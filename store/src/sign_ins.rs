@@ -27,7 +27,7 @@ impl SignInStore<'_> {
         let secret = hex::encode(random::<32>());
         let insert = sql!(
             "insert into sign_ins (hash, token_id, is_link, expires_at)
-             select $hash, id, $is_link, now() + $lifetime from tokens where hash = $token_hash and revoked_at is null",
+             select $hash, id, $is_link, now() + $lifetime from tokens_in_force where hash = $token_hash",
             token_hash = hash(token),
             hash = hash(&secret)
         );
@@ -48,11 +48,12 @@ impl SignInStore<'_> {
 
     pub async fn caller(self, secret: &str) -> Result<Option<Caller>> {
         let select = rows!(
-            "select name, role, namespace from sign_ins s join tokens t on t.id = s.token_id
-             where s.hash = $hash and not is_link and expires_at > now() and revoked_at is null",
+            "with holder as (
+                select token_id, null::bigint as person_id from sign_ins where hash = $hash and not is_link and expires_at > now()
+             ) {caller.sql}",
             hash = hash(secret)
         );
-        select.first(&self.pool()).await
+        Ok(self.store.tokens().admit(select.first(&self.pool()).await?).await)
     }
 
     pub async fn delete(self, secret: &str) -> Result<()> {

@@ -215,14 +215,14 @@ impl StalenessStore<'_> {
     /// have become stale come first.
     pub async fn list(
         self,
-        namespace: Option<&str>,
+        namespaces: Option<&[String]>,
         limit: u32,
     ) -> Result<Vec<(RunSummary, Timestamp)>> {
         let select = sql!(
             "select (select to_json(summary) from (select {run_summary.sql}) summary), marked.since
              from stale_runs marked join runs r on r.id = marked.run_id join workflows w on w.id = r.workflow_id
              where marked.replaced_by is null and r.parent_run is null and r.state not in ('failed', 'cancelled')
-                and w.state <> 'archived' and ($namespace::text is null or w.namespace = $namespace)
+                and w.state <> 'archived' and ($namespaces::text[] is null or w.namespace = any($namespaces))
              order by marked.since desc, r.id limit $limit"
         );
         let found: Vec<(Json<RunSummary>, Timestamp)> = select.all(&self.pool()).await?;

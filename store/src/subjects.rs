@@ -48,6 +48,8 @@ subjects! {
     logs: LogStore,
     /// What the overview, the metrics and `remora doctor` show.
     monitoring: MonitoringStore,
+    /// The people who have signed in through a provider.
+    people: PeopleStore,
     /// The schemas of workers' plugins.
     plugins: PluginStore,
     /// Pools and their slots.

@@ -62,10 +62,10 @@ impl VariableStore<'_> {
         Ok(true)
     }
 
-    pub async fn list(self, namespace: Option<&str>) -> Result<Vec<Variable>> {
+    pub async fn list(self, namespaces: Option<&[String]>) -> Result<Vec<Variable>> {
         let select = rows!(
             "select namespace, name, value, set_by, set_at from variables
-             where $namespace::text is null or namespace = $namespace order by namespace, name"
+             where $namespaces::text[] is null or namespace = any($namespaces) order by namespace, name"
         );
         select.all(&self.pool()).await
     }

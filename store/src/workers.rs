@@ -229,13 +229,13 @@ impl WorkerStore<'_> {
     /// The tasks whose processes are not known to have ended, by the name of their host, oldest first.
     pub async fn slot_holders(
         self,
-        namespace: Option<&str>,
+        namespaces: Option<&[String]>,
     ) -> Result<BTreeMap<String, Vec<TaskId>>> {
         let rows = sql!(
             "select facts ->> 'host_name', json_agg(json_build_object('run', run_id, 'task', task) order by run_id, task)
-             from attempts where open and process <> 'ended' and ($namespace::text is null or $namespace = (
+             from attempts where open and process <> 'ended' and ($namespaces::text[] is null or (
                 select namespace from runs join workflows w on w.id = workflow_id where runs.id = run_id
-             ))
+             ) = any($namespaces))
              group by 1"
         );
         let rows: Vec<(String, Json<Vec<TaskId>>)> = rows.all(&self.pool()).await?;

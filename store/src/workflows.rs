@@ -14,7 +14,7 @@ use crate::{Error, Result, ticks};
 
 #[derive(Default)]
 pub struct WorkflowFilter<'a> {
-    pub namespace: Option<&'a str>,
+    pub namespaces: Option<&'a [String]>,
     /// Part of the name or of the description, in any case.
     pub search: Option<&'a str>,
     /// It must have all of these.
@@ -46,14 +46,14 @@ impl WorkflowStore<'_> {
         let (owner, search) = (Caseless::new(filter.owner), Caseless::new(filter.search));
         let statement = rows!(
             "{workflows.sql}
-             where (w.namespace, w.name) > ($after_namespace, $after_name) and ($namespace::text is null or w.namespace = $namespace)
+             where (w.namespace, w.name) > ($after_namespace, $after_name) and ($namespaces::text[] is null or w.namespace = any($namespaces))
                 and ($filter.with_archived or w.state <> 'archived')
                 and w.tags @> $filter.tags::text[] and ($filter.owner::text is null or translate(w.owner, $owner.variants, $owner.folded) = $owner.text)
                 and strpos(translate(concat(w.namespace, '/', w.name, ' ', v.description), $search.variants, $search.folded), $search.text) > 0
              order by w.namespace, w.name limit $filter.limit",
             after_namespace = filter.after.map_or("", |after| &after.namespace),
             after_name = filter.after.map_or("", |after| &after.name),
-            namespace = filter.namespace
+            namespaces = filter.namespaces
         );
         Ok(statement.all(&self.pool()).await?.into_iter().map(past_days_off).collect())
     }

@@ -20,7 +20,7 @@ struct LineagePage {
 pub async fn lineage(api: Reader, frame: Frame, Path(name): Path<WorkflowName>) -> Page {
     let workflow = workflows::summary(&api, &name).await?;
     let Lineage { needs, needed_by, is_cut_short, .. } =
-        api.store.workflows().lineage(&name, api.namespace()).await?;
+        api.store.workflows().lineage(&name, api.reach()).await?;
     let lists = [("What it needs", needs), ("What needs it", needed_by)];
     render(LineagePage { frame, workflow, lists, is_cut_short })
 }

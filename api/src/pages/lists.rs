@@ -45,7 +45,7 @@ lists! {
     calendars: Calendars<CalendarSummary>, "calendars.html", v1::calendars::list_calendars, [];
     variables: Variables<Variable>, "variables.html", v1::variables::list_variables, ["namespace"];
     backfills: Backfills<BackfillSummary>, "backfills.html", v1::backfills::list_backfills, [];
-    audit: Audit<AuditEntry>, "audit.html", v1::audit::list_audit, ["workflow", "by"];
+    audit: Audit<AuditEntry>, "audit.html", v1::audit::list_audit, ["workflow", "run", "by", "kind"];
 }
 
 #[derive(Template)]
@@ -82,7 +82,7 @@ impl Runs {
             "retry" => run.state == RunState::Failed,
             _ => !run.state.has_ended() && self.backfill.is_none(),
         };
-        let is_offered = self.frame.may_operate() && self.page.items.iter().any(is_meant);
+        let is_offered = self.frame.may_run() && self.page.items.iter().any(is_meant);
         (is_offered && !query.is_empty()).then(|| format!("/matching-runs/{action}?{query}"))
     }
 }
@@ -123,7 +123,7 @@ struct Workers {
 }
 
 pub async fn workers(api: Reader, frame: Frame) -> Page {
-    let holders = api.store.workers().slot_holders(api.namespace()).await?;
+    let holders = api.store.workers().slot_holders(api.reach()).await?;
     let unreachable = api.store.workers().unreachable().await?;
     let Json(page) = v1::workers::list_workers(api, query(&frame, &[])?).await?;
     render(Workers { frame, page, holders, unreachable })

@@ -20,12 +20,12 @@ pub async fn download(
     let attempt = first.position.attempt;
     let file = urlencoding::encode(&format!("run-{run}-{task}-{attempt}.log")).into_owned();
     let rest = stream::try_unfold(first.position, move |position| {
-        let (Reader(mut api), credential, task) = (api.clone(), credential.clone(), task.clone());
+        let (api, credential, task) = (api.clone(), credential.clone(), task.clone());
         async move {
             if position.complete || attempt == 0 {
                 return Ok(None);
             }
-            api.caller = credential.caller(&api).await?;
+            let api = api.refreshed(&credential).await?;
             let query = LogQuery { attempt: Some(attempt), from: position.next };
             let page = get_log(Reader(api), Path((run, task)), Query(query)).await?;
             Ok((!page.text.is_empty()).then_some((page.text, page.position)))

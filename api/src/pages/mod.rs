@@ -13,6 +13,8 @@ mod lineage;
 mod lists;
 mod logs;
 mod overview;
+#[allow(dead_code)]
+mod rights;
 mod run;
 mod settings;
 mod show;

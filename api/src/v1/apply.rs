@@ -6,6 +6,7 @@ use std::path::{Component, Path as FilePath};
 use std::time::{Duration, Instant};
 
 use axum::Extension;
+use remora_core::access::Permission;
 use remora_core::variable::values_for;
 use remora_core::workflow::{
     Catalog, Document, Includes, Parsed, Source, Stored, Workflow, check_together, parse_with,
@@ -129,9 +130,10 @@ async fn stored(
     let connections = api.store.workflows().connection_types(namespace).await?;
     let without_recipients = api.store.workflows().connections_without_recipients(namespace);
     let without_recipients = without_recipients.await?.into_iter().collect();
-    let pools = api.store.pools().list(Some(namespace)).await?;
+    let own = [namespace.to_owned()];
+    let pools = api.store.pools().list(Some(&own)).await?;
     let pools = pools.into_iter().map(|pool| pool.name).collect();
-    let calendars = api.store.calendars().list(Some(namespace)).await?;
+    let calendars = api.store.calendars().list(Some(&own)).await?;
     let calendars = calendars.into_iter().map(|it| it.calendar).collect();
     let mut workflows = BTreeMap::new();
     let links = files.iter().flat_map(Parsed::workflows).flat_map(|(workflow, _)| workflow.links());
@@ -151,8 +153,9 @@ async fn stored(
     // A dependency that has been allowed stays so, whoever applies the file next.
     let linked = api.store.workflows().linked_from(namespace).await?;
     let private = workflows.iter().filter(|(name, workflow)| {
-        // With no list to go by, a caller that reaches both namespaces speaks for the owner.
-        let is_callers = workflow.shared_with.is_empty() && api.caller.reaches(&name.namespace);
+        // With no list to go by, a caller that may apply to both namespaces speaks for the owner.
+        let is_callers = workflow.shared_with.is_empty()
+            && api.caller.may_in(Permission::Operate, &name.namespace);
         !is_callers
             && name.namespace != namespace
             && !workflow.is_shared_with(namespace)
@@ -241,7 +244,7 @@ pub async fn store_file(
     let (mut hash, mut size) = (Sha256::new(), 0);
     while let Some(piece) = pieces.next().await? {
         if checked.elapsed() > CHECK_TOKEN_EVERY {
-            credential.caller(&api).await?;
+            api.refreshed(&credential).await?;
             checked = Instant::now();
         }
         size += piece.len() as u64;

@@ -8,14 +8,16 @@ use crate::prelude::*;
 
 pub async fn list_audit(api: Reader, Query(query): Query<AuditQuery>) -> Listing<AuditEntry> {
     let paging = Paging::new(query.cursor, query.limit)?;
-    let workflow = query.workflow.as_deref().map(WorkflowName::from);
+    let workflow = query.workflow.as_deref().map(|typed| api.workflow_named(typed));
     if let Some(workflow) = &workflow {
         workflows::summary(&api, workflow).await?;
     }
     let filter = AuditFilter {
-        namespace: api.namespace(),
+        namespaces: api.reach(),
         workflow: workflow.as_ref(),
+        run: query.run,
         by: query.by.as_deref(),
+        kind: query.kind,
         with_runs: true,
         with_cluster: api.caller.may(Permission::Administer),
         before: paging.key,

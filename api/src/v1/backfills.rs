@@ -8,7 +8,7 @@ use super::workflows;
 use crate::prelude::*;
 
 pub async fn backfill(
-    api: Operator,
+    api: Runner,
     Path(name): Path<WorkflowName>,
     IdempotentId(request_id): IdempotentId,
     Body(request): Body<Backfill>,
@@ -52,8 +52,7 @@ pub async fn backfill(
 
 pub async fn list_backfills(api: Reader, page: Paged) -> Listing<BackfillSummary> {
     let paging = Paging::of(page)?;
-    let backfills =
-        api.store.backfills().list(api.namespace(), paging.key, paging.wanted()).await?;
+    let backfills = api.store.backfills().list(api.reach(), paging.key, paging.wanted()).await?;
     Ok(paging.page(backfills, |backfill| backfill.id))
 }
 
@@ -61,7 +60,7 @@ pub async fn get_backfill(api: Reader, Path(id): Path<BackfillId>) -> Reply<Back
     summary(&api, id).await.map(Json)
 }
 
-pub async fn cancel_backfill(api: Operator, Path(id): Path<BackfillId>) -> Reply<BackfillSummary> {
+pub async fn cancel_backfill(api: Runner, Path(id): Path<BackfillId>) -> Reply<BackfillSummary> {
     summary(&api, id).await?;
     api.store.backfills().cancel(id, &api.caller.name).await?;
     api.master.look_again();
@@ -77,6 +76,6 @@ pub async fn summary(api: &Authorized, id: BackfillId) -> Result<BackfillSummary
     let unknown =
         || Error::not_found(format!("there is no backfill {id}; `remora backfills` lists them"));
     let backfill = api.store.backfills().summary(id).await?.ok_or_else(unknown)?;
-    api.check_namespace(&backfill.workflow.namespace)?;
+    api.check_found(&backfill.workflow.namespace, unknown)?;
     Ok(backfill)
 }

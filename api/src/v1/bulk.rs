@@ -17,7 +17,7 @@ use super::{amendments, runs};
 use crate::prelude::*;
 
 pub async fn retry_all(
-    api: Operator,
+    api: Runner,
     id: IdempotentId,
     Body(body): Body<RetryAll>,
 ) -> Listing<RunOutcome> {
@@ -95,7 +95,7 @@ fn change_since(listed: &MatchingRun, run: &UnlockedRun) -> Option<&'static str>
 }
 
 pub async fn cancel_all(
-    api: Operator,
+    api: Runner,
     id: IdempotentId,
     Body(CancelAll { filter, dry_run, cursor }): Body<CancelAll>,
 ) -> Listing<RunOutcome> {
@@ -140,7 +140,7 @@ async fn find(
     Ok(paging.page(matches, rest).0)
 }
 
-fn sender(api: &Operator, IdempotentId(request): IdempotentId, run: RunId) -> Sender {
+fn sender(api: &Runner, IdempotentId(request): IdempotentId, run: RunId) -> Sender {
     let digest = Sha256::new_with_prefix(request.0).chain_update(run.to_be_bytes()).finalize();
     let request = RequestId(*digest.first_chunk().expect("it has 32 bytes"));
     Sender { api: api.0.clone(), request, generation: None, seen: None }

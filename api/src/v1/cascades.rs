@@ -9,20 +9,24 @@ use crate::prelude::*;
 
 pub async fn get_lineage(api: Reader, Path(name): Path<WorkflowName>) -> Reply<Lineage> {
     workflows::summary(&api, &name).await?;
-    Ok(Json(api.store.workflows().lineage(&name, api.namespace()).await?))
+    Ok(Json(api.store.workflows().lineage(&name, api.reach()).await?))
 }
 
 pub async fn get_cascade(api: Reader, Path(id): Path<CascadeId>) -> Reply<CascadeSummary> {
     let (namespace, cascade) = summary(&api, id).await?;
     // A team may follow a cascade that rebuilds its runs, whoever began it.
     if cascade.runs.is_empty() {
-        api.check_namespace(&namespace)?;
+        api.check_found(&namespace, || unknown(id))?;
     }
     Ok(Json(cascade))
 }
 
-pub async fn cancel_cascade(api: Operator, Path(id): Path<CascadeId>) -> Reply<CascadeSummary> {
-    api.check_namespace(&summary(&api, id).await?.0)?;
+pub async fn cancel_cascade(api: Runner, Path(id): Path<CascadeId>) -> Reply<CascadeSummary> {
+    let (namespace, cascade) = summary(&api, id).await?;
+    if !cascade.runs.is_empty() && !api.caller.reaches(&namespace) {
+        return Err(api.forbidden(format!("cascade {id} belongs to another namespace")));
+    }
+    api.check_found(&namespace, || unknown(id))?;
     api.store.cascades().cancel(id, &api.caller.name).await?;
     api.master.look_again();
     match summary(&api, id).await?.1 {
@@ -32,8 +36,12 @@ pub async fn cancel_cascade(api: Operator, Path(id): Path<CascadeId>) -> Reply<C
 }
 
 async fn summary(api: &Authorized, id: CascadeId) -> Result<(String, CascadeSummary)> {
-    let found = api.store.cascades().summary(id, api.namespace()).await?;
-    found.ok_or_else(|| Error::not_found(format!("there is no cascade {id}")))
+    let found = api.store.cascades().summary(id, api.reader().reach()).await?;
+    found.ok_or_else(|| unknown(id))
+}
+
+fn unknown(id: CascadeId) -> Error {
+    Error::not_found(format!("there is no cascade {id}"))
 }
 
 /// A retry that also rebuilds what was built on the run. With nothing to retry, it only rebuilds.

@@ -131,7 +131,7 @@ pub async fn reject(
     sender.reply(run, Verb::Review { task, is_approved: false, reason }).await
 }
 
-/// All of a [`Command`] but its verb. As a handler's argument, it requires an operator.
+/// All of a [`Command`] but its verb. As a handler's argument, it requires a runner.
 pub struct Sender {
     pub api: Authorized,
     pub request: RequestId,
@@ -212,7 +212,7 @@ impl FromRequestParts<Api> for Sender {
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
         let Ok(IdempotentId(request)) = IdempotentId::from_request_parts(parts, api).await;
-        let Operator(api) = Operator::from_request_parts(parts, api).await?;
+        let Runner(api) = Runner::from_request_parts(parts, api).await?;
         let invalid = || Error::invalid(format!("{GENERATION_HEADER} must be a whole number"));
         let number = |value: &HeaderValue| value.to_str().ok()?.parse().ok();
         let header = parts.headers.get(GENERATION_HEADER);
@@ -223,7 +223,7 @@ impl FromRequestParts<Api> for Sender {
 
 impl OperationInput for Sender {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
-        Operator::operation_input(context, operation);
+        Runner::operation_input(context, operation);
     }
 }
 

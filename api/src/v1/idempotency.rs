@@ -74,7 +74,7 @@ pub async fn replay(
         let message = "an idempotency key is 1 to 200 ASCII characters, with no space";
         return Err(Error::invalid(message));
     }
-    if !caller.may(Permission::Operate) || NEVER_STORED.contains(&request.uri().path()) {
+    if !caller.may(Permission::Run) || NEVER_STORED.contains(&request.uri().path()) {
         return Ok(next.run(request).await);
     }
 

@@ -13,7 +13,7 @@ use super::{backfills, workflows};
 use crate::prelude::*;
 
 pub async fn trigger(
-    api: Operator,
+    api: Runner,
     Path(name): Path<WorkflowName>,
     IdempotentId(request_id): IdempotentId,
     Body(request): Body<Trigger>,
@@ -43,14 +43,14 @@ pub async fn list_runs(api: Reader, Query(query): Query<RunQuery>) -> Listing<Ru
     Ok(paging.page(api.store.runs().list(&filter, before, paging.wanted()).await?, |run| run.id))
 }
 
-/// Reads a filter, and keeps it to the caller's namespace.
+/// Reads a filter, and keeps it to the caller's namespaces.
 pub(super) async fn checked_filter(api: &Authorized, filter: RunFilter) -> Result<RunCriteria> {
     let RunFilter { namespace, workflow, backfill, state, tag, owner, since, until, date } = filter;
     let workflow = workflow.map(|name| match &namespace {
         Some(namespace) if !name.contains('/') => {
             WorkflowName { namespace: namespace.clone(), name }
         }
-        _ => name.as_str().into(),
+        _ => api.workflow_named(&name),
     });
     if let Some(workflow) = &workflow {
         workflows::summary(api, workflow).await?;
@@ -70,7 +70,7 @@ pub(super) async fn checked_filter(api: &Authorized, filter: RunFilter) -> Resul
     let dates = date.map_or(Ok([None; 2]), |text| run_filter::dates(&text));
     let [first_date, last_date] = dates.map_err(|cause| invalid("date", cause))?;
     Ok(RunCriteria {
-        namespace: api.listed_namespace(namespace)?,
+        namespaces: api.listed_namespaces(namespace)?,
         workflow,
         backfill,
         state,
@@ -90,7 +90,7 @@ pub async fn detail(
     task: Option<&str>,
 ) -> Result<(RunDetail, Arc<Version>)> {
     let (detail, version) = api.store.runs().detail(id, task).await?.ok_or_else(|| unknown(id))?;
-    api.check_namespace(&version.name.namespace)?;
+    api.check_found(&version.name.namespace, || unknown(id))?;
     match task {
         // A task that a version has removed still has its row, and its logs.
         Some(_) if !detail.tasks.is_empty() => Ok((detail, version)),
@@ -107,7 +107,7 @@ pub async fn get_run_summary(api: Reader, Path(id): Path<RunId>) -> Reply<RunSum
 
 pub async fn summary(api: &Authorized, id: RunId) -> Result<RunSummary> {
     let run = api.store.runs().summary(id).await?.ok_or_else(|| unknown(id))?;
-    api.check_namespace(&WorkflowName::from(&*run.workflow).namespace)?;
+    api.check_found(&WorkflowName::from(&*run.workflow).namespace, || unknown(id))?;
     Ok(run)
 }
 

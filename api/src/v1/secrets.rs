@@ -7,7 +7,7 @@ use crate::prelude::*;
 
 pub async fn list_secrets(api: Reader, Query(query): Query<SecretQuery>) -> Listing<SecretSummary> {
     let secrets =
-        api.store.secrets().list(api.listed_namespace(query.namespace)?.as_deref()).await?;
+        api.store.secrets().list(api.listed_namespaces(query.namespace)?.as_deref()).await?;
     let paging = Paging::new(query.cursor, query.limit)?;
     Ok(paging.page_of_all(secrets, |it| (it.namespace.clone(), it.name.clone())))
 }

@@ -84,7 +84,8 @@ impl Blockers {
         let is_pooled =
             |task: &TaskRun| version.workflow.task(&task.name).is_some_and(|it| it.pool.is_some());
         if tasks.iter().any(|task| task.state == TaskState::Queued && is_pooled(task)) {
-            blockers.pools = store.pools().list(Some(&version.name.namespace)).await?;
+            blockers.pools =
+                store.pools().list(Some(std::slice::from_ref(&version.name.namespace))).await?;
         }
         let is_for_upstream = |task: &TaskRun| matches!(task.awaits, Some(Awaited::Upstream(_)));
         if tasks.iter().any(|task| task.state == TaskState::Waiting && is_for_upstream(task)) {

@@ -1,23 +1,27 @@
 //! Managing tokens.
 
 use axum::Extension;
+use remora_core::access::namespace_warnings;
 
 use crate::prelude::*;
 
 pub async fn list_tokens(api: Administrator, page: Paged) -> Listing<Token> {
-    Ok(Paging::of(page)?.page_of_all(api.store.tokens().list().await?, |token| token.name.clone()))
+    Ok(Paging::of(page)?.page_of_all(api.store.tokens().list(None).await?, |it| {
+        (it.person.clone(), it.name.clone())
+    }))
 }
 
 pub async fn create_token(api: Administrator, Body(holder): Body<TokenRequest>) -> Reply<NewToken> {
     let holder = holder.checked().map_err(Error::invalid)?;
-    let warnings = holder.warnings(&api.store.workflows().namespaces().await?);
+    let warnings =
+        namespace_warnings(holder.named_namespaces(), &api.store.workflows().namespaces().await?);
     let token = api.store.tokens().create(&holder, &api.caller.name).await?;
     let token = token.map_err(|error| Error::conflict(error.to_string()))?;
     Ok(Json(NewToken { token, warnings }))
 }
 
 pub async fn revoke_token(api: Administrator, Path(name): Path<String>) -> Result<NoContent> {
-    let revoked = api.store.tokens().revoke(&name, &api.caller.name).await?;
+    let revoked = api.store.tokens().revoke(&name, None, &api.caller.name).await?;
     revoked.map(|()| NoContent).map_err(|error| Error::not_found(error.to_string()))
 }
 

@@ -8,8 +8,8 @@ use super::workflows;
 use crate::prelude::*;
 
 pub async fn list_variables(api: Reader, Query(query): Query<VariableQuery>) -> Listing<Variable> {
-    let namespace = api.listed_namespace(query.namespace)?;
-    let variables = api.store.variables().list(namespace.as_deref()).await?;
+    let namespaces = api.listed_namespaces(query.namespace)?;
+    let variables = api.store.variables().list(namespaces.as_deref()).await?;
     let paging = Paging::new(query.cursor, query.limit)?;
     Ok(paging.page_of_all(variables, |it| (it.namespace.clone(), it.name.clone())))
 }

@@ -11,9 +11,9 @@ pub async fn list_workflows(api: Reader, query: Query<WorkflowQuery>) -> Listing
     let Query(WorkflowQuery { namespace, search, tag, owner, archived, cursor, limit }) = query;
     let tags = tags(tag)?;
     let paging = Paging::new(cursor, limit)?;
-    let namespace = api.listed_namespace(namespace)?;
+    let namespaces = api.listed_namespaces(namespace)?;
     let filter = WorkflowFilter {
-        namespace: namespace.as_deref(),
+        namespaces: namespaces.as_deref(),
         search: search.as_deref(),
         tags: &tags,
         owner: owner.as_deref(),
@@ -39,11 +39,11 @@ pub async fn get_workflow(api: Reader, name: Path<WorkflowName>) -> Reply<Workfl
     summary(&api, &name.0).await.map(Json)
 }
 
-pub async fn enable_workflow(api: Operator, name: Path<WorkflowName>) -> Reply<WorkflowSummary> {
+pub async fn enable_workflow(api: Runner, name: Path<WorkflowName>) -> Reply<WorkflowSummary> {
     set_state(&api, &name.0, WorkflowState::Enabled).await
 }
 
-pub async fn disable_workflow(api: Operator, name: Path<WorkflowName>) -> Reply<WorkflowSummary> {
+pub async fn disable_workflow(api: Runner, name: Path<WorkflowName>) -> Reply<WorkflowSummary> {
     set_state(&api, &name.0, WorkflowState::Disabled).await
 }
 

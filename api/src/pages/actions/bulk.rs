@@ -26,9 +26,9 @@ enum Verb {
 }
 
 impl FormAction for OnMatchingRuns {
-    type Caller = Operator;
+    type Caller = Runner;
 
-    async fn form(&self, api: Operator, values: &Values) -> Result<Form> {
+    async fn form(&self, api: Runner, values: &Values) -> Result<Form> {
         let (verb, filter) = (format!("{:?}", self.action), query(values, &[]));
         let explanation = match self.action {
             Verb::Retry => "In each run, what has failed runs again. What has succeeded stays.",
@@ -59,7 +59,7 @@ impl FormAction for OnMatchingRuns {
         Ok(Form { preview: Some(preview(&plan.items)), ..form })
     }
 
-    async fn submit(&self, api: Operator, values: &Values, id: IdempotentId) -> NextPage {
+    async fn submit(&self, api: Runner, values: &Values, id: IdempotentId) -> NextPage {
         let plan = self.send(api.clone(), values, id, true).await?;
         if plan.next_cursor.is_some() || !preview(&plan.items).was_seen(values) {
             return Err(outdated("the list of runs has changed"));
@@ -77,12 +77,12 @@ impl FormAction for OnMatchingRuns {
 impl OnMatchingRuns {
     async fn send(
         &self,
-        api: Operator,
+        api: Runner,
         values: &Values,
         id: IdempotentId,
         dry_run: bool,
     ) -> Result<Page<RunOutcome>> {
-        api.listed_namespace(values.text("namespace"))?;
+        api.listed_namespaces(values.text("namespace"))?;
         let filter = serde_urlencoded::from_str(&query(values, &[]))
             .map_err(|error| Error::invalid(format!("the filter: {error}")))?;
         let Json(page) = match self.action {

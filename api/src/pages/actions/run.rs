@@ -52,9 +52,9 @@ fn explanation(action: Action) -> &'static str {
 }
 
 impl FormAction for OnRun {
-    type Caller = Operator;
+    type Caller = Runner;
 
-    async fn form(&self, api: Operator, values: &Values) -> Result<Form> {
+    async fn form(&self, api: Runner, values: &Values) -> Result<Form> {
         let run = UnlockedRun::read(&api, self.run).await?;
         let summary = &run.detail.summary;
         // A mistake in the corrections shows once the form is sent, with the form to mend it in.
@@ -137,7 +137,7 @@ impl FormAction for OnRun {
         Ok(form)
     }
 
-    async fn submit(&self, api: Operator, values: &Values, id: IdempotentId) -> NextPage {
+    async fn submit(&self, api: Runner, values: &Values, id: IdempotentId) -> NextPage {
         let (generation, mut seen) = (values.parsed("generation")?, values.parsed("seen")?);
         if self.action == Action::Retry {
             // A retry that has shown no plan matches none.

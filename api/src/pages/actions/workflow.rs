@@ -1,5 +1,6 @@
 //! What can be done to a workflow, and to a backfill of it.
 
+use remora_core::access::Permission;
 use remora_core::backfill::Plan;
 use remora_core::id::RequestId;
 use remora_core::text;
@@ -64,9 +65,9 @@ impl Verb {
 }
 
 impl FormAction for OnWorkflow {
-    type Caller = Operator;
+    type Caller = Runner;
 
-    async fn form(&self, api: Operator, values: &Values) -> Result<Form> {
+    async fn form(&self, api: Runner, values: &Values) -> Result<Form> {
         let name = self.name();
         let version = workflows::current_version(&api, &name).await?;
         let (workflow, seen) = (&version.workflow, Field::seen("version", &version.number()));
@@ -75,7 +76,10 @@ impl FormAction for OnWorkflow {
         let (zone, params) = (workflow.timezone(), parameter_fields(workflow, values));
         Ok(match self.action {
             Verb::Enable | Verb::Disable => form,
-            Verb::Archive => form.drastic(),
+            Verb::Archive => {
+                api.requiring(Permission::Operate)?.check_workflow(&name)?;
+                form.drastic()
+            }
             Verb::Trigger => {
                 let hint = format!(
                     "The date or time that the run stands for, in {zone}, such as `2027-01-04` or \
@@ -104,7 +108,7 @@ impl FormAction for OnWorkflow {
         })
     }
 
-    async fn submit(&self, api: Operator, values: &Values, id: IdempotentId) -> NextPage {
+    async fn submit(&self, api: Runner, values: &Values, id: IdempotentId) -> NextPage {
         let name = Path(self.name());
         if let Some(shown) = values.parsed::<i32>("version")?
             && shown != workflows::current_version(&api, &name.0).await?.number()
@@ -132,7 +136,10 @@ impl FormAction for OnWorkflow {
             }
             Verb::Enable => workflows::enable_workflow(api, name).await?,
             Verb::Disable => workflows::disable_workflow(api, name).await?,
-            Verb::Archive => workflows::archive_workflow(api, name).await?,
+            Verb::Archive => {
+                let api = Operator(api.requiring(Permission::Operate)?);
+                workflows::archive_workflow(api, name).await?
+            }
         };
         Ok(Some(to::workflow(&self.name())))
     }
@@ -152,7 +159,7 @@ impl OnWorkflow {
         Ok(changed.map(|(name, value)| (name.to_owned(), value.as_str().into())).collect())
     }
 
-    async fn with_plan(&self, mut form: Form, api: Operator, values: &Values) -> Result<Form> {
+    async fn with_plan(&self, mut form: Form, api: Runner, values: &Values) -> Result<Form> {
         if values.get("from").is_none() {
             return Ok(form);
         }
@@ -175,7 +182,7 @@ impl OnWorkflow {
 
     async fn backfill(
         &self,
-        api: Operator,
+        api: Runner,
         values: &Values,
         id: IdempotentId,
         dry_run: bool,
@@ -272,9 +279,9 @@ pub struct CancelBackfill {
 }
 
 impl FormAction for CancelBackfill {
-    type Caller = Operator;
+    type Caller = Runner;
 
-    async fn form(&self, api: Operator, _: &Values) -> Result<Form> {
+    async fn form(&self, api: Runner, _: &Values) -> Result<Form> {
         let backfill = backfills::summary(&api, self.backfill).await?;
         let title = format!("Cancel backfill {} of {}", backfill.id, backfill.workflow);
         let back = to::filtered("/runs", "backfill", backfill.id);
@@ -282,7 +289,7 @@ impl FormAction for CancelBackfill {
         Ok(Form::new(title, explanation, "Cancel the backfill", back).drastic())
     }
 
-    async fn submit(&self, api: Operator, _: &Values, _: IdempotentId) -> NextPage {
+    async fn submit(&self, api: Runner, _: &Values, _: IdempotentId) -> NextPage {
         let backfill = backfills::cancel_backfill(api, Path(self.backfill)).await?;
         Ok(Some(to::filtered("/runs", "backfill", backfill.id)))
     }
