@@ -1,25 +1,36 @@
 """Tests through outside tools: a browser, validators, systemd and Helm. See `scripts/test`."""
 
+import functools
+import re
 import sys
 import urllib.request
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import expect, sync_playwright
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "scripts"))
 from clusters import started_harness
 from providers import ldap, oidc, provider_site  # noqa: F401 (fixtures)
 
-from browser import chromium
+from browser import LAUNCHERS
 
 DEADLINE_MS = 90_000
+POLICY = re.compile("Content.Security.Policy")
 expect.set_options(timeout=DEADLINE_MS)
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left to `scripts/test --slow`")
     config.addinivalue_line("markers", "browser: left to `scripts/test --components`")
+    config.addinivalue_line("markers", "firefox: also in Firefox, as slow unless `slow=False`")
+
+
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("firefox"):
+        marks = [pytest.mark.slow] if marker.kwargs.get("slow", True) else []
+        names = ["chromium", pytest.param("firefox", marks=marks)]
+        metafunc.parametrize("browser", names, indirect=True, scope="function")
 
 
 def pytest_itemcollected(item):
@@ -49,22 +60,41 @@ def get(cluster):
 
 
 @pytest.fixture(scope="session")
-def browser():
-    with chromium() as started:
-        yield started
+def launched():
+    """Starts each browser once, when a test first needs it."""
+    with sync_playwright() as playwright:
+        yield functools.cache(lambda name: LAUNCHERS[name](playwright))
+
+
+@pytest.fixture(scope="session")
+def browser(launched, request):
+    return launched(getattr(request, "param", "chromium"))
 
 
 @pytest.fixture
-def visitor(browser):
-    """A page that has not signed in. A script error, or anything that the CSP blocks, fails the test."""
-    context = browser.new_context(viewport={"width": 1440, "height": 900})
-    context.set_default_timeout(DEADLINE_MS)
-    page, faults = context.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda it: "Content Security Policy" in it.text and faults.append(it.text))
-    yield page
-    context.close()
+def open_page(browser):
+    """Opens pages with cookies of their own. A script error, or anything that the CSP blocks, fails the test."""
+    contexts, faults = [], []
+
+    def opened(**options):
+        options = {"viewport": {"width": 1440, "height": 900}, "locale": "en-US", **options}
+        contexts.append(browser.new_context(**options))
+        contexts[-1].set_default_timeout(DEADLINE_MS)
+        page = contexts[-1].new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda it: POLICY.search(it.text) and faults.append(it.text))
+        return page
+
+    yield opened
+    for context in contexts:
+        context.close()
     assert faults == []
+
+
+@pytest.fixture
+def visitor(open_page):
+    """A page that has not signed in."""
+    return open_page()
 
 
 @pytest.fixture

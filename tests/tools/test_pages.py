@@ -4,6 +4,7 @@ import json
 import re
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
 from support import free_port, wait_for
@@ -11,6 +12,7 @@ from support import free_port, wait_for
 MARKUP = """"'></textarea><img src=x id=injected><script>window.injected = 1</script>"""
 
 
+@pytest.mark.firefox
 def test_standalone_prints_a_link_that_signs_in_to_empty_pages_with_advice(visitor, cluster):
     env = {name: value for name, value in cluster.env.items() if not name.startswith("REMORA_")}
     env |= {"HOME": str(cluster.folder), "XDG_DATA_HOME": str(cluster.folder)}
@@ -115,6 +117,7 @@ def test_the_overview_is_not_calm_while_a_failure_or_a_barren_schedule_hides(pag
     expect(page.locator("#late-list")).to_contain_text("replaced by the next")
 
 
+@pytest.mark.firefox
 def test_a_workflow_is_found_with_its_grid_its_changes_and_its_ticks(page, cluster):
     tasks = {"first": {"assert": "true"}, "second": {"assert": "run.date != '2024-01-01'"}}
     sales = {"schedule": "0 12 1 1 *", "tasks": tasks}

@@ -21,6 +21,7 @@ def node(page, name):
     return page.locator(".node", has=page.locator(f'text:text-is("{name}")'))
 
 
+@pytest.mark.firefox(slow=False)
 def test_sign_in_trigger_watch_a_worker_die_read_the_log_and_retry(visitor, cluster):
     page = visitor
     workers = {name: cluster.worker(name) for name in ("w1", "w2")}
@@ -98,6 +99,7 @@ def test_an_adoption_is_told_with_the_applications_link(page, cluster, get):
     assert "remora_adoptions_total 1\n" in get("/metrics")
 
 
+@pytest.mark.firefox
 def test_a_long_log_is_read_around_a_match_and_stays_while_the_run_moves_on(page, cluster):
     cluster.worker("w1")
     noisy = 'seq 500; echo Traceback; seq 5000; until [ -e "$MARKS/open" ]; do sleep 0.1; done'
@@ -118,6 +120,7 @@ def test_a_long_log_is_read_around_a_match_and_stays_while_the_run_moves_on(page
     expect(rows.last).to_have_text("5000")
 
 
+@pytest.mark.firefox
 def test_the_graph_pans_and_zooms_and_stays_so_while_the_run_moves(page, cluster):
     tasks = {"ask": {"approval": "Go?"}, "then": {"needs": "ask", "sleep": "1h"}}
     cluster.apply("job", {"tasks": tasks})
@@ -168,6 +171,7 @@ def test_a_large_graph_is_whole_on_request(page, cluster):
     expect(page.locator(".node")).to_have_count(401)
 
 
+@pytest.mark.firefox
 def test_a_page_says_when_it_is_stale_and_ends_with_its_token(visitor, cluster):
     token = cluster.remora("token", "create", "ann", "--role", "viewer")
     cluster.apply("job", {"tasks": {"wait": {"sleep": "1h"}}})

@@ -1,0 +1,117 @@
+"""Walks every page of a busy cluster: in Chinese, behind nginx under a path, and on a phone."""
+
+import re
+import subprocess
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from busy import DOCUMENTS, QUESTION, busy_cluster
+from playwright.sync_api import expect
+from proxies import public_url, start_nginx
+
+from support import REPOSITORY
+
+PHONE, LAPTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
+# What the cluster's users have written, which stays as it is.
+USERS_TEXT = [QUESTION, "Go on?", "São Paulo", "Übersicht der Umsätze", "run.date < "]
+USERS_NAMES = {*DOCUMENTS, "admin", "operator", "worker", "all", "after"}
+# Files, and addresses that only redirect.
+NOT_PAGES = re.compile(r"/(api|assets|healthz|readyz|metrics|language|sign-in/)|/runs/[^/]+/tasks/")
+
+
+def test_every_text_has_its_chinese():
+    checked = subprocess.run([REPOSITORY / "scripts/untranslated"], capture_output=True, text=True)
+    assert (checked.stdout, checked.stderr, checked.returncode) == ("", "", 0)
+
+
+def page_routes():
+    """From the table that has every route, so that a new page cannot be left out of the walk."""
+    table = (REPOSITORY / "tests/scenarios/access/routes.rs").read_text()
+    routes = re.findall(r"^ +GET +(/[^\s?]*)", table, re.MULTILINE)
+    return {route for route in routes if not NOT_PAGES.match(route)}
+
+
+def route_of(path, routes):
+    fitting = (it for it in routes if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", it), path))
+    return min(fitting, key=lambda route: route.count("{"), default=path)
+
+
+def kind_of(address, routes):
+    """One page of each kind is opened, since the others differ only in their subject."""
+    url = urlsplit(address)
+    route = route_of(url.path, routes)
+    action = url.path.rsplit("/")[-1] if route.endswith("{action}") else ""
+    return route, action, *sorted({"diff", "version", "backfill"} & set(parse_qs(url.query)))
+
+
+def english_in(texts, catalogue):
+    for text in texts:
+        for quoted in USERS_TEXT:
+            text = text.replace(quoted, "…")
+        has_sentence = re.search(r"(?<![\w./-])[A-Za-z]+,? [A-Za-z]{2,}(?![\w./=-])", text)
+        if has_sentence or (text in catalogue and text not in USERS_NAMES):
+            yield f"in English: {text}"
+
+
+def keyboard_faults(page):
+    page.evaluate("faults.beginTabbing()")
+    # Some stops are no controls, such as the parts of a date or a box that scrolls.
+    for _ in range(8):
+        left = page.evaluate("faults.stopsLeft()")
+        for _ in range(left and left + 5):
+            # Escape leaves the editor, where Tab indents.
+            page.keyboard.press("Tab")
+        page.keyboard.press("Escape")
+    return page.evaluate("faults.ofKeyboard()")
+
+
+@pytest.mark.firefox
+def test_every_page_is_chinese_fits_a_phone_and_works_with_the_keyboard(harness, open_page):
+    url, routes = public_url(), page_routes()
+    files = (REPOSITORY / "api/locales/zh").iterdir()
+    entries = [line.split(" => ") for file in files for line in file.read_text().splitlines()]
+    catalogue = {entry[0] for entry in entries if entry[0] != entry[-1]}
+    page, requested, faults = open_page(locale="zh-CN", viewport=PHONE), [], {}
+    page.add_init_script(path=Path(__file__).with_name("page_faults.js"))
+    page.on("request", lambda request: requested.append(request.url))
+
+    def look_at(address, is_new_kind):
+        """Returns its links."""
+        page.set_viewport_size(PHONE)
+        assert page.goto(url + address).status == 200, address
+        expect(page.get_by_text("正在读取…")).to_have_count(0)
+        assert page.get_attribute("html", "lang") == "zh-CN"
+        found = [*english_in(page.evaluate("faults.texts()"), catalogue)]
+        found += page.evaluate("faults.outOfSight()")
+        found += keyboard_faults(page) if is_new_kind else []
+        page.set_viewport_size(LAPTOP)
+        found += [f"at 1280 px, {it}" for it in page.evaluate("faults.outOfSight()")]
+        links = page.evaluate(
+            "[...document.querySelectorAll('a')].map(a => a.getAttribute('href'))"
+        )
+        links = [link for link in links if link and link.startswith("/")]
+        found += [f"leaves the path: {link}" for link in links if not link.startswith("/remora/")]
+        for fault in found:
+            faults.setdefault(fault, address)
+        return [link.removeprefix("/remora").split("#")[0] for link in links]
+
+    with busy_cluster(harness, "--public-url", url) as busy:
+        start_nginx(busy.cluster, url)
+        look_at("/sign-in", is_new_kind=True)
+        page.goto(busy.cluster.remora("sign-in", "--url", url))
+        seeds, seen = busy.pages(), {kind_of("/sign-in", routes)}
+        waiting = list(seeds)
+        for index, address in enumerate(waiting):
+            kind = kind_of(address, routes)
+            if index < len(seeds) or not (kind in seen or NOT_PAGES.match(address)):
+                waiting += look_at(address, is_new_kind=kind not in seen)
+                seen.add(kind)
+
+        page.goto(f"{url}/runs/{busy.runs['lists']}")
+        name = page.locator("#tasks .name", has_text="reconcile")
+        assert name.bounding_box()["width"] > 180
+
+    assert [f"{address}: {fault}" for fault, address in faults.items()] == []
+    assert routes - {route for route, *_ in seen} == set()
+    assert [it for it in requested if not it.startswith(f"{url}/")] == []
