@@ -9,6 +9,7 @@ mod cli;
 mod client;
 mod commands;
 mod credentials;
+mod git;
 mod included;
 mod init;
 mod plugins;

@@ -71,6 +71,7 @@ impl Sources {
                 files,
                 icalendars,
                 includes: includes.texts.clone(),
+                git: None,
             });
             origins.push((source, includes));
             sources.parsed.push(parsed);

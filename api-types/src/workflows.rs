@@ -43,6 +43,20 @@ pub struct SourceFile {
     /// The text of each file that it includes at any depth, by its path from this file's folder.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub includes: BTreeMap<String, String>,
+    /// Set if the file is kept in git. The editor then says so, and saves only when told to all the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git: Option<GitOrigin>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GitOrigin {
+    /// The address of the remote `origin`, without credentials.
+    pub repository: Option<String>,
+    /// The file's path in the repository.
+    pub path: String,
+    /// The commit that was checked out.
+    pub commit: Option<String>,
 }
 
 #[derive(
@@ -109,7 +123,8 @@ pub struct Applied {
     /// The secret of its webhook, if that is not set.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing_webhook_secret: Option<String>,
-    /// What a calendar covers, or why a workflow that is not in the files has a new version.
+    /// What a calendar covers, why a workflow that is not in the files has a new version, or whose edit
+    /// a file replaces.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     /// The calendar, or the workflow's, ends soon or does not cover today.
@@ -163,6 +178,9 @@ pub struct WorkflowSummary {
     /// The path of its webhook on any master, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub webhook: Option<String>,
+    /// Set if the file that was last applied is kept in git.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git: Option<GitOrigin>,
     /// The name of its calendar.
     pub calendar: Option<String>,
     pub next_tick: Option<Timestamp>,

@@ -46,6 +46,8 @@ pub struct ConcurrencyLimits {
     downloads: Limit,
     /// Checking a file takes some 30 times its size in memory.
     applies: Limit,
+    /// The editor's questions, each of which checks a file.
+    drafts: Limit,
     /// The bytes of the applies that are arriving or waiting.
     apply_bodies: Limit,
     /// The bytes of the large replies that are being sent.
@@ -65,6 +67,7 @@ impl Default for ConcurrencyLimits {
             content_reads: Limit::new("reads of logs and artifacts", 8),
             downloads: Limit::new("downloads", 16),
             applies: Limit::new("applies", 1),
+            drafts: Limit::new("checks of drafts", 2),
             apply_bodies: Limit::new("applies", 2 * APPLY_LIMIT_BYTES),
             replies: Limit::new("large replies", 256 << 20),
             pending_reads: Mutex::default(),
@@ -98,6 +101,7 @@ enum Kind<'a> {
     /// Never limited: it is cheap, and is how people end whatever else keeps a master busy.
     Cancel,
     Apply,
+    Draft,
     Upload,
     /// Reads a log or artifacts.
     Contents,
@@ -119,6 +123,7 @@ impl<'a> Kind<'a> {
             // The command line reads it before it cancels.
             (&Method::GET, ["runs", _, "summary"]) if !is_page => Self::Cancel,
             (&Method::POST, ["apply"]) if !is_page => Self::Apply,
+            (&Method::POST, ["drafts", ..]) => Self::Draft,
             (&Method::PUT, ["files", _]) => Self::Upload,
             (_, ["runs", _, "tasks", _, "log" | "download" | "artifacts", ..]) => Self::Contents,
             (_, ["runs", run, ..]) => Self::OfRun(run),
@@ -154,6 +159,7 @@ pub async fn serve(
         Kind::Apply if caller.may(Permission::Operate) => {
             return permits.apply(request, next).await;
         }
+        Kind::Draft => return permits.run_in(&permits.drafts, request, next).await,
         Kind::Upload => return permits.run_in(&permits.uploads, request, next).await,
         Kind::Contents => return permits.run_in(&permits.content_reads, request, next).await,
         // A name may be written with escapes, and is then not looked up.

@@ -328,7 +328,7 @@ fn task((snapshot, resolved): (&AttemptSnapshot, &Resolved)) -> Option<proto::Ta
     let inputs = filled.as_ref().unwrap_or(&definition.inputs);
     let own = [
         ("REMORA_RUN_ID", run.id.to_string()),
-        ("REMORA_WORKFLOW", version.name.to_string()),
+        ("REMORA_WORKFLOW", version.name.without_trial().to_string()),
         ("REMORA_TASK", attempt.task.clone()),
         ("REMORA_ATTEMPT", attempt.number.to_string()),
         ("REMORA_SCHEDULED_AT", run.scheduled_at.to_rfc3339_opts(SecondsFormat::Secs, true)),
@@ -354,7 +354,7 @@ fn task((snapshot, resolved): (&AttemptSnapshot, &Resolved)) -> Option<proto::Ta
     Some(proto::Task {
         plugin: definition.uses.clone(),
         key: attempt.submission_key().to_string(),
-        title: format!("{}.{}.{}", version.name, attempt.task, run.id),
+        title: format!("{}.{}.{}", version.name.without_trial(), attempt.task, run.id),
         settings: serde_json::to_string(&inputs.with).ok()?,
         connection: connection.iter().flatten().next().map(ToString::to_string),
         newer_connection: newer_connection.as_ref().map(ToString::to_string),

@@ -44,7 +44,8 @@ pub async fn apply(args: cli::Apply) -> Result<()> {
         _ = super::zones::adopt(client).await;
         sources = Sources::read(&args.paths, registered)?;
     }
-    let sources = shown(sources)?;
+    let mut sources = shown(sources)?;
+    crate::git::mark(&mut sources.files);
     let cli::Apply { namespace, prune, dry_run, .. } = args;
     let options = types::Apply { namespace, prune, dry_run, ..Default::default() };
     let applied = send(&client?, sources, options).await?;

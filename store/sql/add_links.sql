@@ -5,5 +5,5 @@ from workflows w,
         task text, name text, kind text, target_namespace text, target_name text, target_task text
     )
     join workflows target on target.namespace = new.target_namespace and target.name = new.target_name
-where w.namespace = $self.namespace and w.name = $workflow.name and target.state <> 'archived'
+where w.namespace = $self.namespace and w.name = $name and target.state <> 'archived'
 on conflict (workflow_id, version, task, name) do update set target_id = excluded.target_id

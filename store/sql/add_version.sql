@@ -1,6 +1,6 @@
 with workflow as (
     insert into workflows as old (namespace, name, version, next_tick, max_active_runs, tags, owner)
-    select $self.namespace, $workflow.name, ($new_version::jsonb ->> 'version')::integer, $next_tick, $max_active_runs,
+    select $self.namespace, $name, ($new_version::jsonb ->> 'version')::integer, $next_tick, $max_active_runs,
         $workflow.tags::text[], $workflow.owner::text
     on conflict (namespace, name) do update
     set version = excluded.version, next_tick = $next_tick, max_active_runs = $max_active_runs,

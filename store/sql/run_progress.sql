@@ -2,7 +2,9 @@
 with own_tasks as not materialized (
     select *, (facts ->> 'since')::timestamptz as entered_at, (facts ->> 'child')::bigint as child from tasks where run_id = $run
 ), own_links as (
-    select l.* from runs r join links l using (workflow_id, version) where r.id = $run
+    -- Nothing is built on a trial, so it never goes stale.
+    select l.* from runs r join links l using (workflow_id, version)
+    where r.id = $run and not (select is_trial from workflows where id = r.workflow_id)
 )
 select
     array(

@@ -19,7 +19,7 @@ use sqlx::types::Json;
 use crate::audit::Subject;
 use crate::subjects::WorkflowStore;
 use crate::workflows::{self, Current};
-use crate::{Error, Result, secrets, texts, ticks, variables, zones};
+use crate::{Error, Origin, Result, secrets, texts, ticks, variables, zones};
 
 const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -46,6 +46,7 @@ pub struct Draft<'a> {
     pub files: Vec<File>,
     /// Its document, and the files that it includes.
     pub source: String,
+    pub origin: Origin<'a>,
 }
 
 impl WorkflowStore<'_> {
@@ -91,7 +92,7 @@ impl WorkflowStore<'_> {
             applied.push(outcome);
         }
         for draft in &apply.drafts {
-            apply.link(&mut tx, draft.workflow).await?;
+            apply.link(&mut tx, draft).await?;
         }
         if apply.prune {
             applied.extend(apply.archive_others(&mut tx).await?);
@@ -182,6 +183,7 @@ impl Apply<'_> {
     }
 
     async fn workflow(&self, tx: &mut PgConnection, draft: &Draft<'_>) -> Result<Applied> {
+        self.check_edit(tx, draft).await?;
         let workflow = draft.workflow;
         let used = workflow.tasks().flat_map(|(_, task)| names_for(task, None));
         let of_webhook = workflow.webhook.iter().map(|webhook| webhook.secret.as_str()).collect();
@@ -205,6 +207,7 @@ impl Apply<'_> {
             (current.state, applied.change) = (state, Change::Restored);
         }
         self.store_version(tx, draft, current.as_ref(), &mut applied).await?;
+        self.record_origin(tx, draft, &mut applied).await?;
         applied.is_disabled =
             current.as_ref().is_some_and(|it| it.state == WorkflowState::Disabled);
         if current.is_none()
@@ -244,10 +247,12 @@ impl Apply<'_> {
         current: Option<&Current>,
         applied: &mut Applied,
     ) -> Result<()> {
-        let Draft { workflow, files, source } = draft;
+        let Draft { workflow, files, source, .. } = draft;
         let definition = serde_json::to_string(workflow)?;
         let digest = crate::versions::digest(&definition, files)?;
-        if let Some(current) = current.filter(|it| it.digest == digest) {
+        if let Some(current) =
+            current.filter(|it| it.digest == digest && !draft.has_text_to_keep(&it.source))
+        {
             (applied.version, applied.next_tick) = (Some(current.version), current.next_tick);
             return Ok(());
         }
@@ -293,6 +298,7 @@ impl Apply<'_> {
         });
         let statement = scalar!(
             "{add_version.sql}",
+            name = draft.row_name(self.namespace),
             new_version = row,
             max_active_runs = workflow.max_active_runs.map(u32::cast_signed)
         );
@@ -329,8 +335,8 @@ impl Apply<'_> {
     }
 
     /// Resolves the names of other workflows to IDs, so that a later rename breaks no link.
-    async fn link(&self, tx: &mut PgConnection, workflow: &Workflow) -> Result<()> {
-        let mut links = Vec::new();
+    pub(crate) async fn link(&self, tx: &mut PgConnection, draft: &Draft<'_>) -> Result<()> {
+        let (workflow, mut links) = (draft.workflow, Vec::new());
         for link in workflow.links() {
             let target_task = match workflow.task(link.task).and_then(|it| it.control.as_deref()) {
                 Some(Control::WaitFor { task, .. }) => task.as_deref(),
@@ -345,6 +351,7 @@ impl Apply<'_> {
         if links.is_empty() {
             return Ok(());
         }
+        let name = draft.row_name(self.namespace);
         let linked = sql!("{add_links.sql}", links = Json(&links)).count(tx).await?;
         if linked < links.len() as u64 {
             let name = &workflow.name;

@@ -126,6 +126,7 @@ impl Apply<'_> {
             workflow: &workflow,
             files: current.files.clone(),
             source: current.source.clone(),
+            origin: crate::Origin::default(),
         };
         let mut applied = Applied {
             has_schedule: workflow.schedule.is_some(),

@@ -47,7 +47,7 @@ impl WorkflowStore<'_> {
         let statement = rows!(
             "{workflows.sql}
              where (w.namespace, w.name) > ($after_namespace, $after_name) and ($namespaces::text[] is null or w.namespace = any($namespaces))
-                and ($filter.with_archived or w.state <> 'archived')
+                and ($filter.with_archived or w.state <> 'archived') and not w.is_trial
                 and w.tags @> $filter.tags::text[] and ($filter.owner::text is null or translate(w.owner, $owner.variants, $owner.folded) = $owner.text)
                 and strpos(translate(concat(w.namespace, '/', w.name, ' ', v.description), $search.variants, $search.folded), $search.text) > 0
              order by w.namespace, w.name limit $filter.limit",

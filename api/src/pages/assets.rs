@@ -10,14 +10,25 @@ use crate::error::{Error, Result};
 use crate::extract::Path;
 
 macro_rules! assets {
-    ($($file:literal: $type:literal,)*) => {
-        [$(($file, $type, include_str!(concat!("../../assets/", $file)))),*]
+    ($($file:literal $(in $folder:literal)?: $type:literal,)*) => {
+        [$(($file, $type, include_str!(concat!("../../assets/", $($folder, "/",)? $file)))),*]
     };
 }
 
 const ASSETS: &[(&str, &str, &str)] = &assets! {
     "base.css": "text/css; charset=utf-8",
     "charts.css": "text/css; charset=utf-8",
+    "editor.css": "text/css; charset=utf-8",
+    "editor.js": "text/javascript; charset=utf-8",
+    "editor-completion.js": "text/javascript; charset=utf-8",
+    "editor-form.js": "text/javascript; charset=utf-8",
+    "editor-keeping.js": "text/javascript; charset=utf-8",
+    "editor-page.js": "text/javascript; charset=utf-8",
+    "editor-schema.js": "text/javascript; charset=utf-8",
+    "editor-text.js": "text/javascript; charset=utf-8",
+    "editor-yaml.js": "text/javascript; charset=utf-8",
+    "editor-libraries.js" in "vendor": "text/javascript; charset=utf-8",
+    "editor-licences.txt" in "vendor": "text/plain; charset=utf-8",
     "graph.js": "text/javascript; charset=utf-8",
     "icon.svg": "image/svg+xml",
     "keys.js": "text/javascript; charset=utf-8",

@@ -4,6 +4,7 @@
 mod actions;
 mod artifacts;
 mod assets;
+mod editor;
 mod frame;
 mod gantt;
 mod graph;
@@ -57,6 +58,9 @@ pub fn routes() -> Routes {
         ("/workflows/{namespace}/{name}/ticks", get(workflow::ticks)),
         ("/workflows/{namespace}/{name}/lineage", get(lineage::lineage)),
         ("/workflows/{namespace}/{name}/{action}", actions::route::<actions::OnWorkflow>()),
+        ("/editor", get(editor::new)),
+        ("/editor/{namespace}/{name}", get(editor::open)),
+        ("/drafts/{namespace}/{action}", post(editor::answer)),
         ("/runs", get(lists::runs)),
         ("/matching-runs/{action}", actions::route::<actions::OnMatchingRuns>()),
         ("/runs/{run}", get(run::run)),

@@ -11,7 +11,7 @@ use remora_core::variable::values_for;
 use remora_core::workflow::{
     Catalog, Document, Includes, Parsed, Source, Stored, Workflow, check_together, parse_with,
 };
-use remora_store::Draft;
+use remora_store::{Draft, Origin};
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio::task::block_in_place;
@@ -85,9 +85,10 @@ pub async fn apply(api: Operator, Body(request): Body<Apply>) -> Reply<Vec<Appli
                 Document::Pool { pool, .. } => apply.pools.push(pool),
                 Document::Calendar { .. } | Document::Variables { .. } | Document::Library => {}
                 Document::Workflow { workflow, spans } => {
+                    let origin = source.git.as_ref().map_or(Origin::File, Origin::Git);
                     let (files, source) =
                         (files_of(workflow, source)?, includes.whole_text(text, spans));
-                    apply.drafts.push(Draft { workflow, files, source });
+                    apply.drafts.push(Draft { workflow, files, source, origin });
                 }
             }
         }
@@ -121,7 +122,7 @@ fn skipped_variables(files: &[Parsed], namespace: &str) -> Vec<Applied> {
 }
 
 /// What the files may refer to.
-async fn stored(
+pub async fn stored(
     api: &Authorized,
     namespace: &str,
     files: &[Parsed],
@@ -187,7 +188,7 @@ async fn refuse_missing_files(api: &Authorized, apply: &remora_store::Apply<'_>)
 
 /// Refuses a new schedule that has already ended. A stored one may have ended, and its file must still
 /// apply.
-async fn refuse_expired(api: &Api, namespace: &str, file: &mut Parsed) -> Result<()> {
+pub async fn refuse_expired(api: &Api, namespace: &str, file: &mut Parsed) -> Result<()> {
     if file.has_errors() {
         return Ok(());
     }

@@ -69,7 +69,7 @@ fn other_change(old: &File, new: &File) -> Option<String> {
 }
 
 /// `None` unless the file is a small text.
-async fn stored_text(api: &Api, digest: &str) -> Result<Option<String>> {
+pub async fn stored_text(api: &Api, digest: &str) -> Result<Option<String>> {
     // A chunk is larger than the limit, so a file that is small enough is whole in its first.
     let bytes = api.store.files().chunk(digest, 0).await?.unwrap_or_default();
     Ok(diffable_text(bytes))

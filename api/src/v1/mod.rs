@@ -2,7 +2,7 @@
 
 pub mod alerts;
 pub mod amendments;
-mod apply;
+pub mod apply;
 pub mod artifacts;
 pub mod audit;
 pub mod backfills;
@@ -12,7 +12,7 @@ pub mod cascades;
 mod checkup;
 pub mod commands;
 mod download;
-mod file_diffs;
+pub mod file_diffs;
 pub mod idempotency;
 pub mod logs;
 mod openapi;

@@ -11,6 +11,9 @@ use super::problem::Problems;
 use super::yaml::{self, Budget, Kind, get, items};
 use super::{Problem, Source, Span, Spans};
 
+/// In a version's source, this and a path come before each included file.
+const HEADING: &str = "\n---\n# The included file ";
+
 /// The paths start from the folder of the workflow file, also those that an included file names.
 #[derive(Clone, Debug, Default)]
 pub struct Includes {
@@ -68,12 +71,28 @@ impl Includes {
 
     /// A workflow's document followed by the files that it includes, for people to read.
     pub fn whole_text(&self, source: &Source, spans: &Spans) -> String {
-        let mut whole = source.document_at(spans.name).to_owned();
+        self.joined(source.document_at(spans.name), spans)
+    }
+
+    /// `document`, followed by the files that it includes.
+    pub fn joined(&self, document: &str, spans: &Spans) -> String {
+        let mut whole = document.to_owned();
         for (path, text) in self.texts.iter().filter(|(path, _)| spans.includes.contains(*path)) {
             let text = text.trim_start_matches('\u{feff}');
-            whole = format!("{}\n---\n# The included file {path}\n{text}", whole.trim_end());
+            whole = format!("{}{HEADING}{path}\n{text}", whole.trim_end());
         }
         whole
+    }
+
+    /// The document and the files of a [`joined`](Self::joined) text, with LF for line ends.
+    pub fn split(whole: &str) -> (String, Self) {
+        let whole = whole.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let mut parts = Vec::from_iter(whole.split(HEADING).map(str::to_owned));
+        // Each heading has taken the line end before it.
+        parts.iter_mut().rev().skip(1).for_each(|part| part.push('\n'));
+        let files = parts[1..].iter().filter_map(|part| part.split_once('\n'));
+        let texts = files.map(|(path, text)| (path.to_owned(), text.to_owned()));
+        (parts[0].clone(), Self::from(BTreeMap::from_iter(texts)))
     }
 
     /// An included file's text, and the offset at which its spans begin.

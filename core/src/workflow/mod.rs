@@ -23,6 +23,7 @@ mod task;
 mod task_limits;
 mod template;
 mod together;
+mod trial;
 mod webhook;
 mod yaml;
 
