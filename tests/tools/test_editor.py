@@ -26,7 +26,12 @@ EDITS = [
     ("a: 1  # why\nb: 2\n", "a", "x: y", 'a: "x: y"  # why\nb: 2\n'),
     ("a: 1 # why\n# of b\nb: 2", "a", "x\ny\n", "a: | # why\n  x\n  y\n# of b\nb: 2"),
     ("t:\n    a: | # why\n      x\n\n    b: 2\n", "t.a", "y", "t:\n    a: y # why\n\n    b: 2\n"),
-    ("t:\n  a: |\n    x\n\n# end\n", "t.w.b", "010", 't:\n  a: |\n    x\n  w:\n    b: "010"\n\n# end\n'),
+    (
+        "t:\n  a: |\n    x\n\n# end\n",
+        "t.w.b",
+        "010",
+        't:\n  a: |\n    x\n  w:\n    b: "010"\n\n# end\n',
+    ),
     ("t:  # none\nu: 1\n", "t.a", "{{ x }}", 't:  # none\n  a: "{{ x }}"\nu: 1\n'),
     ("t: {a: 1} # why\n", "t.w.b", "x, y", 't: {a: 1, w: {b: "x, y"}} # why\n'),
     ("t: {a: 1, b: 2}\n", "t.a", None, "t: {b: 2}\n"),
