@@ -86,6 +86,9 @@ const TABLE: &str = "
     GET    /api/v1/cascades/{cascade}                               viewer    refused
 
     POST   /api/v1/apply                                            operator  refused
+    GET    /editor?namespace=default                                operator  refused
+    GET    /editor/{namespace}/{name}                               operator  refused
+    POST   /drafts/{namespace}/{action}                             operator  refused  vocabulary check file review save merge trial-form trial trial-state
     PUT    /api/v1/files/{digest}                                   operator  served
     PUT    /api/v1/secrets/{name}?namespace=default                 operator  refused
     DELETE /api/v1/secrets/{name}?namespace=default                 operator  refused

@@ -23,15 +23,7 @@ use super::{Page, render, to};
 use crate::prelude::*;
 use crate::v1::workflows;
 
-const STARTER: &str = "\
-name: my-workflow
-tasks:
-  first:
-    run: echo hello
-  second:
-    needs: first
-    run: echo world
-";
+const STARTER: &str = include_str!("starter.yaml");
 
 #[derive(Template)]
 #[template(path = "editor/page.html")]

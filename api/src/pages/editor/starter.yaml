@@ -1,0 +1,7 @@
+name: my-workflow
+tasks:
+  first:
+    run: echo hello
+  second:
+    needs: first
+    run: echo world
