@@ -117,6 +117,7 @@ fn online(command: cli::Online) -> Result<()> {
             Online::Trigger(args) => commands::runs::trigger(args).await,
             Online::Backfill(args) => commands::backfills::backfill(args).await,
             Online::Backfills(args) => commands::lists::backfills(args).await,
+            Online::Map(args) => commands::map::map(args).await,
             Online::Lineage(args) => commands::lineage::lineage(args).await,
             Online::Cascade(action) => commands::cascades::cascade(action).await,
             Online::Pools(args) => commands::lists::pools(args).await,

@@ -27,6 +27,7 @@ macro_rules! for_each_operation {
             get "/workflows/{namespace}/{name}/history" list_workflow_history(namespace: &str, name: &str) -> Page<AuditEntry>, "List who has changed it, newest first";
             post "/workflows/{namespace}/{name}/tasks/{task}/render" render_task(namespace: &str, name: &str, task: &str) +Render -> Rendered, "Show a task as it would be launched, with its secrets hidden";
             get "/workflows/{namespace}/{name}/lineage" get_lineage(namespace: &str, name: &str) -> Lineage, "Show what it needs, and what needs it";
+            get "/map" get_map() ?MapQuery -> WorkflowMap, "Show all workflows, what each needs, and its state for one date";
             post "/workflows/{namespace}/{name}/runs" trigger(namespace: &str, name: &str) +Trigger -> RunSummary, "Start a run";
             post "/workflows/{namespace}/{name}/backfills" backfill(namespace: &str, name: &str) +Backfill -> Planned, "Run it for past dates";
 

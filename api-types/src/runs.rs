@@ -58,6 +58,8 @@ pub struct RunSummary {
     pub outputs: Outputs,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
+    #[serde(default)]
+    pub reruns: run::Reruns,
 }
 
 /// A summary is for people, and what a run has from outputs may have sealed secrets in it.
@@ -101,6 +103,20 @@ pub struct TaskStatus {
     /// The location of its newest savepoint.
     pub savepoint: Option<String>,
     pub attempts: Vec<AttemptStatus>,
+    /// For a list, a sub-workflow or another task that needs no worker: the length of its waits that have ended.
+    #[serde(default)]
+    pub waited_ms: i64,
+}
+
+impl TaskStatus {
+    /// How long all its attempts have taken, or its waits. `None` if it has had neither.
+    pub fn time_run(&self, now: Timestamp) -> Option<chrono::TimeDelta> {
+        let attempts = self.attempts.iter().map(|it| it.ended_at.unwrap_or(now) - it.started_at);
+        let is_waiting = self.state == TaskState::Waiting && self.attempts.is_empty();
+        let waiting = self.since.filter(|_| is_waiting).map(|since| now - since);
+        let waited = (self.waited_ms > 0).then(|| chrono::TimeDelta::milliseconds(self.waited_ms));
+        attempts.chain(waiting).chain(waited).reduce(|sum, time| sum + time)
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -235,6 +251,11 @@ impl BackfillSummary {
 }
 
 impl RunSummary {
+    /// How long it has run, without the time between an end and a repair. `None` if it has not started.
+    pub fn time_run(&self, now: Timestamp) -> Option<chrono::TimeDelta> {
+        self.reruns.time_run(self.started_at, self.ended_at.unwrap_or(now))
+    }
+
     /// The generation that a command is for. Whoever sees a restart under way means the run that comes of it.
     pub fn coming_generation(&self) -> u32 {
         self.generation + u32::from(self.state == RunState::Restarting)

@@ -10,6 +10,7 @@ mod base_path;
 mod concurrency;
 mod error;
 mod extract;
+mod http_metrics;
 mod limits;
 mod monitoring;
 mod pages;
@@ -74,6 +75,7 @@ pub fn router(master: Arc<Master>, catalog: Arc<Catalog>, has_tls: bool) -> Rout
         .merge(pages::router(&api))
         .nest(V1, v1::router(&api))
         .layer(middleware::map_response(with_headers))
+        .layer(middleware::from_fn_with_state(api.clone(), http_metrics::count))
         .with_state(api);
     base_path::serve_under(&base, http).route_service("/remora.worker.v1.Master/{method}", grpc)
 }

@@ -95,6 +95,7 @@ impl Master {
         let offers: Vec<_> = workers.iter().map(|it| (it.name.as_str(), &it.offer)).collect();
         findings.extend(doctor::missing_features(&required, &offers));
 
+        findings.extend(self.export_findings().await?);
         findings.push(own_skew.finding());
         findings.extend(join_all(links.iter().map(|link| clock(link, own_skew))).await);
         let hosts = lost.iter().map(|it| (it, false)).chain(workers.iter().map(|it| (it, true)));

@@ -129,6 +129,14 @@ impl Master {
                 let ticket = snapshot.filter(|_| needs_ticket).map(|it| self.seals().ticket(it));
                 let mut orders =
                     wire::orders(id, orders, snapshot, resolved.as_ref(), self.secret_keys());
+                if let (Some(task), Some(snapshot), Some(exports)) =
+                    (&mut orders.task, snapshot, &self.config.exports)
+                {
+                    // The task's own `env` comes first.
+                    for (name, value) in exports.task_variables(snapshot) {
+                        task.env.entry(name.to_owned()).or_insert(value);
+                    }
+                }
                 orders.ticket = ticket.unwrap_or_default();
                 messages.push(Message::Orders(orders));
             }

@@ -11,6 +11,7 @@
 //! | `upstream` | ends the waits for other workflows, and starts those that come `after` |
 //! | `staleness` | marks the runs that are stale, and moves cascades on |
 //! | `alerts` | sends the alerts that commits have raised |
+//! | `exports` | sends the spans and the lineage events that commits have left |
 //! | `retention` | deletes what is old |
 //! | `objects` | moves ended logs to the object store, and deletes unused objects |
 //! | `leases` | commits heartbeats, and judges silent workers |
@@ -29,8 +30,10 @@ mod batch;
 mod checkup;
 mod committer;
 mod delivery;
+mod exports;
 mod fence_command;
 mod hints;
+mod http_metrics;
 mod journal;
 mod leases;
 mod links;
@@ -61,7 +64,9 @@ use std::time::{Duration, Instant};
 
 pub use committer::NotCommitted;
 use committer::Origin;
+pub use exports::{ExportSettings, Exports};
 pub use fence_command::FenceCommand;
+pub use http_metrics::HttpMetrics;
 pub use metrics::Metrics;
 pub use public_url::PublicUrl;
 use remora_core::doctor::DatabaseFault;
@@ -94,6 +99,8 @@ pub struct Config {
     /// Without one, only the host itself or an operator can prove that a lost process is dead.
     pub fence_command: Option<FenceCommand>,
     pub retention: Retention,
+    /// `None` if neither traces nor lineage events are sent.
+    pub exports: Option<Exports>,
     pub duty: Duty,
     /// Without one, alerts have no links.
     pub public_url: Option<PublicUrl>,
@@ -196,6 +203,9 @@ impl Master {
         if master.config.duty == Duty::Full {
             loops.spawn(master.store.clone().keep_probing_disk());
             loops.spawn(alerts::run(master.clone()));
+            for sink in master.sinks() {
+                loops.spawn(exports::run(master.clone(), sink));
+            }
             loops.spawn(retention::run(master.clone()));
             loops.spawn(ticker::run(master.clone()));
             if master.store.has_object_storage() {
@@ -229,7 +239,8 @@ impl Master {
     }
 
     fn writer(&self) -> remora_store::Writer {
-        self.store.writer(self.config.fence_timeout, Arc::new(self.secret_keys().clone()))
+        let cipher = Arc::new(self.secret_keys().clone());
+        self.store.writer(self.config.fence_timeout, cipher).exporting_to(self.sinks())
     }
 
     /// Whether this is the private master of a `remora run`.

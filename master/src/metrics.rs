@@ -8,6 +8,8 @@ use prometheus::{
 };
 use remora_store::Gauges;
 
+use crate::HttpMetrics;
+
 /// From a millisecond to an hour.
 const SECONDS: [f64; 14] =
     [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0];
@@ -24,6 +26,15 @@ const HELP: &[(&str, &str)] = &[
     ("unconfirmed_kills_total", "Attempts that were given up while they may still run."),
     ("database_errors_total", "Database calls that failed."),
     ("refused_tokens_total", "HTTP requests with an unknown or revoked token."),
+    ("exports_sent_total", "Spans and lineage events that were delivered."),
+    (
+        "exports_dropped_total",
+        "Spans and lineage events that were refused, or gave way to newer ones.",
+    ),
+    ("http_requests_total", "HTTP requests that were answered."),
+    ("http_request_seconds", "From an HTTP request to the head of its answer."),
+    ("http_requests_in_flight", "HTTP requests that are not answered yet."),
+    ("unsent_exports", "Spans and lineage events that wait to be sent."),
     ("database_up", "Whether the database answered this scrape."),
     ("queued_tasks", "Tasks that wait for a worker, a slot or a pool."),
     ("queue_age_seconds", "How long the oldest queued task has waited."),
@@ -48,6 +59,9 @@ pub struct Metrics {
     pub(crate) adoptions: IntCounter,
     pub(crate) fences: IntCounter,
     pub(crate) unconfirmed_kills: IntCounter,
+    pub(crate) exports_sent: IntCounterVec,
+    pub(crate) exports_dropped: IntCounterVec,
+    pub http: HttpMetrics,
     pub database_errors: IntCounter,
     pub refused_tokens: IntCounter,
 }
@@ -60,12 +74,14 @@ impl Metrics {
             let options = HistogramOpts::from(options(name)).buckets(SECONDS.into());
             add(&registry, Histogram::with_opts(options))
         };
-        let by_state = |name, states: &[&str]| {
-            let counters = add(&registry, IntCounterVec::new(options(name), &["state"]));
+        let by_label = |name, label, values: &[&str]| {
+            let counters = add(&registry, IntCounterVec::new(options(name), &[label]));
             // From zero, or `increase()` would miss the first.
-            states.iter().for_each(|state| _ = counters.with_label_values(&[state]));
+            values.iter().for_each(|value| _ = counters.with_label_values(&[value]));
             counters
         };
+        let by_state = |name, states: &[&str]| by_label(name, "state", states);
+        let by_sink = |name| by_label(name, "sink", &["traces", "lineage"]);
         let run_states = ["succeeded", "failed", "cancelled"];
         let attempt_states = ["succeeded", "failed", "cancelled", "suspended", "lost"];
         Self {
@@ -78,6 +94,9 @@ impl Metrics {
             adoptions: counter("adoptions_total"),
             fences: counter("fences_total"),
             unconfirmed_kills: counter("unconfirmed_kills_total"),
+            exports_sent: by_sink("exports_sent_total"),
+            exports_dropped: by_sink("exports_dropped_total"),
+            http: HttpMetrics::new(&registry),
             database_errors: counter("database_errors_total"),
             refused_tokens: counter("refused_tokens_total"),
             registry,
@@ -104,12 +123,15 @@ impl Metrics {
     }
 }
 
-fn options(name: &str) -> Opts {
+pub(crate) fn options(name: &str) -> Opts {
     let (_, help) = HELP.iter().find(|(known, _)| *known == name).expect("every metric is in HELP");
     Opts::new(name, *help).namespace("remora")
 }
 
-fn add<T: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<T>) -> T {
+pub(crate) fn add<T: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: prometheus::Result<T>,
+) -> T {
     let metric = metric.expect("its name is valid");
     registry.register(Box::new(metric.clone())).expect("its name is unique");
     metric

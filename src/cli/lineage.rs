@@ -1,4 +1,4 @@
-//! The flags of `remora lineage` and `remora cascade`.
+//! The flags of `remora lineage`, `remora map` and `remora cascade`.
 
 use clap::{Args, Subcommand};
 use remora_api_types::CascadeId;
@@ -8,6 +8,15 @@ use super::Common;
 #[derive(Args)]
 pub struct Lineage {
     pub workflow: String,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Map {
+    /// The runs' date, such as 2027-01-04 [default: today in UTC]
+    #[arg(long)]
+    pub date: Option<chrono::NaiveDate>,
     #[command(flatten)]
     pub common: Common,
 }

@@ -97,6 +97,8 @@ pub enum Online {
     Backfills(List),
     /// Show what a workflow needs, and what needs it
     Lineage(Lineage),
+    /// List all workflows, with what each needs, and its state for one date
+    Map(Map),
     /// Follow or cancel the rebuilds that `--cascade` has planned
     #[command(subcommand)]
     Cascade(Cascade),

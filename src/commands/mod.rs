@@ -15,6 +15,7 @@ pub mod import;
 pub mod lineage;
 pub mod lists;
 pub mod logs;
+pub mod map;
 pub mod next;
 pub mod plugin;
 pub mod recovery;

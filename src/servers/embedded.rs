@@ -57,6 +57,8 @@ impl Embedded {
         offer: cli::Offer,
         plugins: Plugins,
     ) -> Result<(Self, remora_worker::Config)> {
+        let is_standalone = matches!(purpose, Purpose::Standalone { .. });
+        let exports = is_standalone.then(super::master::export_settings).transpose()?;
         let postgres = Postgres::start(&dir.join(DATABASE)).await?;
         let store = match purpose {
             Purpose::OneRun => Store::open_emptied(&postgres.url()).await?,
@@ -99,6 +101,7 @@ impl Embedded {
             fence_timeout: Duration::from_secs(60),
             fence_command: None,
             retention,
+            exports: exports.unwrap_or_default().open(&store).await?,
             duty,
             public_url,
         };

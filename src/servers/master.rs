@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use remora_master::{Config, Duty, FenceCommand, Master, SecretKeys};
+use remora_master::{Config, Duty, ExportSettings, FenceCommand, Master, SecretKeys};
 use remora_store::Store;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -43,6 +43,7 @@ pub async fn master(args: cli::Master) -> Result<()> {
     };
     let secret_keys = args.secret_key_file.as_deref().map(secret_keys).transpose()?;
     let objects = args.storage.open()?;
+    let exports = export_settings()?;
     let store = tokio::select! {
         store = open_store(&args.database.database_url, Duration::MAX) => store?.with_object_storage(objects),
         _ = signals.recv() => return Ok(()),
@@ -55,6 +56,7 @@ pub async fn master(args: cli::Master) -> Result<()> {
         fence_timeout: args.fence_timeout,
         fence_command,
         retention: args.retention.into(),
+        exports: exports.open(&store).await?,
         duty: if args.hold { Duty::Hold } else { Duty::Full },
         public_url,
     };
@@ -65,6 +67,11 @@ pub async fn master(args: cli::Master) -> Result<()> {
     }
     server.stop().await;
     Ok(())
+}
+
+/// OpenTelemetry and OpenLineage have variables of their own, so these settings have no flags.
+pub fn export_settings() -> Result<ExportSettings> {
+    ExportSettings::read(&|name| std::env::var(name).ok()).map_err(Failure::Refused)
 }
 
 /// A fence command that cannot be run must show now, and not when a host has died.

@@ -64,7 +64,15 @@ pub fn of_task(task: Option<&str>, message: impl Display) -> String {
 
 /// From `start` to `end`, or to now.
 pub fn elapsed(start: Timestamp, end: Option<Timestamp>) -> String {
-    match (end.unwrap_or_else(Utc::now) - start).to_std().unwrap_or_default() {
+    duration(end.unwrap_or_else(Utc::now) - start)
+}
+
+pub fn time_run(run: &remora_api_types::RunSummary) -> Option<String> {
+    run.time_run(Utc::now()).map(duration)
+}
+
+fn duration(time: chrono::TimeDelta) -> String {
+    match time.to_std().unwrap_or_default() {
         short if short.as_secs() == 0 => format!("{}ms", short.as_millis()),
         short if short.as_secs() < 60 => format!("{:.1}s", short.as_secs_f32()),
         long => humantime::format_duration(Duration::from_secs(long.as_secs())).to_string(),

@@ -4,7 +4,7 @@ use remora_api_types::{HistoryEntry, Status, TaskStatus};
 use remora_core::run::{TaskState, Trigger};
 use remora_core::word;
 
-use super::{elapsed, join, of_task, or_dash, printable, table, time};
+use super::{join, of_task, or_dash, printable, table, time};
 
 /// The table has room for this much of a note. The history and `--json` have it all.
 const NOTE_LIMIT_CHARS: usize = 400;
@@ -55,9 +55,9 @@ fn variables(Status { run, changed_vars, .. }: &Status) -> String {
 }
 
 pub fn headline(Status { run, .. }: &Status) -> String {
-    let took = match (run.started_at, run.ended_at) {
-        (Some(start), None) => format!(" for {}", elapsed(start, None)),
-        (Some(start), end) => format!(" after {}", elapsed(start, end)),
+    let took = match (super::time_run(run), run.ended_at) {
+        (Some(time), None) => format!(" for {time}"),
+        (Some(time), Some(_)) => format!(" after {time}"),
         (None, _) => String::new(),
     };
     format!("run {} of {}: {}{took}", run.id, run.workflow, word(&run.state))
@@ -79,7 +79,7 @@ fn row(task: &TaskStatus, version: i32) -> [String; 6] {
             own => format!("{} (version {own})", it.number),
         })),
         or_dash(attempt.map(|attempt| &attempt.worker)),
-        or_dash(attempt.map(|attempt| elapsed(attempt.started_at, attempt.ended_at))),
+        or_dash(task.time_run(chrono::Utc::now()).map(super::duration)),
         note(task),
     ]
 }

@@ -109,7 +109,7 @@ pub const RUNS: Table<RunSummary> = Table {
             word(&run.trigger) + if run.only_tasks.is_some() { " (some tasks)" } else { "" }
         }),
         ("SCHEDULED AT", |run| time(run.scheduled_at)),
-        ("TIME", |run| or_dash(run.started_at.map(|start| elapsed(start, run.ended_at)))),
+        ("TIME", |run| or_dash(super::time_run(run))),
     ],
     if_empty: "no runs",
 };

@@ -11,6 +11,7 @@ select count(*) as queued_tasks, greatest(extract(epoch from now() - min(since))
     (select count(*) from attempts where open and process = 'fencing' and facts ->> 'outcome' is not null)
         as open_unconfirmed_kills,
     (select count(*) from alerts where due_at is not null and error is not null) as failing_alerts,
+    (select count(*) from exports) as unsent_exports,
     (select count(*) from timeline where phase = 'holding') as recovery_holding,
     (select coalesce(sum(slots), 0) from named_workers where state = 'online') as slots,
     (select count(*) from attempts where open and process <> 'ended') as processes,

@@ -2,7 +2,7 @@
 r.id, case w.namespace when 'default' then w.name else w.namespace || '/' || w.name end as workflow,
 r.version, r.state, r.generation, r.trigger, r.triggered_by, r.scheduled_at, r.date, r.params, r.vars,
 case when w.version > r.version then w.version end as newer_version, r.only_tasks,
-r.backfill, r.parent_run as parent, r.outputs, r.started_at, r.ended_at,
+r.backfill, r.parent_run as parent, r.outputs, r.started_at, r.ended_at, coalesce(r.tally -> 'reruns', '{}') as reruns,
 exists (select from stale_runs where run_id = r.id offset 0) as stale,
 (select reason || case
     when replaced_by is not null then jsonb_build_array('{"words": "; run "}'::jsonb, jsonb_build_object('run', replaced_by),

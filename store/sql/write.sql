@@ -1,5 +1,5 @@
 -- Writes everything that a batch has changed, and sends its hints to other masters, in one round trip.
--- $heads, $tasks, $attempts and $history are JSON lists of rows. $runs repeats the heads' IDs for the index.
+-- $heads, $tasks, $attempts, $history and $exports are JSON lists of rows. $runs repeats the heads' IDs for the index.
 with heads as (
     update runs
     set state = new.state, generation = new.generation, parent = new.parent, tally = new.tally, versions_used = new.versions_used,
@@ -56,5 +56,8 @@ with heads as (
 ), history as (
     insert into history (run_id, at, task, kind, message, by, pieces)
     select run_id, at, task, kind, message, by, pieces from jsonb_populate_recordset(null::history, $history)
+), exports as (
+    insert into exports (sink, export) select sink, export from jsonb_to_recordset($exports) new (sink text, export jsonb)
+    where sink <> 'lineage' or not is_trial_run((export ->> 'run')::bigint)
 )
 select pg_notify($CHANNEL, payload) from unnest($hints::text[]) payload

@@ -119,7 +119,8 @@ impl RunStorage for Batch<'_> {
             let version = self.writer.store.version_cache.get(&mut self.db, version).await?;
             let (id, coming) = (head.id, head.coming_version());
             let mut run = Run::new(head, version.workflow.clone(), self.writer.fence_timeout)
-                .with_cipher(self.writer.cipher.clone());
+                .with_cipher(self.writer.cipher.clone())
+                .with_milestones(!self.writer.sinks.is_empty());
             if let Some(number) = coming {
                 let coming = VersionId { version: number, ..version.id };
                 let coming = self.writer.store.version_cache.get(&mut self.db, coming).await?;

@@ -9,7 +9,7 @@ use remora_core::batch::Queue;
 use remora_core::dispatch::{Requirements, rank};
 use remora_core::history::Entry;
 use remora_core::id::Key;
-use remora_core::run::{Changes, Run, TaskRun, Wanted};
+use remora_core::run::{Changes, Milestone, Run, TaskRun, Wanted};
 use remora_core::workflow::Task;
 use serde::Serialize;
 
@@ -36,6 +36,7 @@ pub(crate) struct Unwritten {
     tasks: BTreeSet<String>,
     attempts: BTreeSet<Key>,
     pub history: Vec<Entry>,
+    pub milestones: Vec<Milestone>,
     pub replaced_tries: Vec<Key>,
 }
 
@@ -59,7 +60,8 @@ impl LockedRun {
     }
 
     pub fn take_changes(&mut self) -> Changes {
-        let changes = self.run.take_changes();
+        let mut changes = self.run.take_changes();
+        let milestones = std::mem::take(&mut changes.milestones);
         let Changes { tasks, attempts, history, .. } = &changes;
         if changes.changes_rows() {
             self.bytes += estimated_bytes(tasks) + estimated_bytes(attempts);
@@ -67,6 +69,7 @@ impl LockedRun {
             unwritten.tasks.extend(tasks.iter().map(|task| task.name.clone()));
             unwritten.attempts.extend(attempts.iter().map(|attempt| attempt.key));
             unwritten.history.extend_from_slice(history);
+            unwritten.milestones.extend(milestones);
             for key in &changes.replaced_tries {
                 unwritten.attempts.remove(key);
                 unwritten.replaced_tries.push(*key);

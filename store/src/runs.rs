@@ -6,7 +6,7 @@ use std::sync::Arc;
 use remora_api_types::RunSummary;
 use remora_core::attempt::Attempt;
 use remora_core::id::{RequestId, RunId};
-use remora_core::run::{LogicalTime, NewRuns, RunHead, Source, TaskRun, TaskState};
+use remora_core::run::{LogicalTime, NewRuns, RunHead, Source, TaskRun};
 use remora_core::text::Text;
 use remora_core::variable::Variables;
 use remora_core::worker::Offer;
@@ -50,16 +50,6 @@ impl RunDetail {
         let untouched = workflow.tasks().map(|(name, _)| TaskRun::pending(name));
         untouched.chain(self.tasks.clone()).map(|task| (task.name.clone(), task)).collect()
     }
-}
-
-/// What became of a task in one run.
-#[derive(Deserialize)]
-pub struct Cell {
-    pub run: RunId,
-    pub task: String,
-    pub state: TaskState,
-    /// How long its latest attempt took, if that has ended.
-    pub seconds: Option<f64>,
 }
 
 /// A manual run to make.
@@ -159,18 +149,5 @@ impl RunStore<'_> {
         let mut db = self.pool().acquire().await?;
         let version = self.store.version_cache.get(&mut db, detail.version).await?;
         Ok(Some((detail, version)))
-    }
-
-    /// A task that nothing has happened to has no cell.
-    pub async fn grid(self, runs: &[RunId], tasks: &[&str]) -> Result<Vec<Cell>> {
-        let select = rows!(
-            "select run_id as run, name as task, state, (
-                select extract(epoch from (facts ->> 'ended_at')::timestamptz - coalesce(facts #>> '{polling,since}', facts ->> 'started_at')::timestamptz)
-                from attempts where run_id = tasks.run_id and task = tasks.name and number > 0
-                order by number desc limit 1
-             ) as seconds
-             from tasks where run_id = any($runs) and name = any($tasks)"
-        );
-        select.all(&self.pool()).await
     }
 }

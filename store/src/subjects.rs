@@ -40,6 +40,8 @@ subjects! {
     cascades: CascadeStore,
     /// Runs whose commits keep failing.
     commit_failures: CommitFailureStore,
+    /// The spans and the lineage events that wait to be sent.
+    exports: ExportStore,
     /// The fence command's turns and results.
     fencing: FencingStore,
     /// The contents of the files that workflows ship.

@@ -90,6 +90,8 @@ impl Batch<'_> {
             .flat_map(|locked| locked.unwritten_tasks().map(|it| locked.task_row(it)))
             .collect();
         let history = Vec::from_iter(changed().flat_map(LockedRun::history_rows));
+        let exports = Vec::from_iter(changed().flat_map(|it| it.export_rows(&self.writer.sinks)));
+        let mut exports = exports.chunks(ROWS_PER_STATEMENT);
         let mut tasks = tasks.chunks(ROWS_PER_STATEMENT);
         let mut attempts = attempts.chunks(ROWS_PER_STATEMENT);
         let mut history = history.chunks(ROWS_PER_STATEMENT);
@@ -100,6 +102,7 @@ impl Batch<'_> {
                 tasks = Json(tasks.next().unwrap_or_default()),
                 attempts = Json(attempts.next().unwrap_or_default()),
                 history = Json(history.next().unwrap_or_default()),
+                exports = Json(exports.next().unwrap_or_default()),
                 reworked = Vec::from_iter(
                     changed().filter(|it| it.is_reworked()).map(|it| it.run.head().id)
                 ),
@@ -108,7 +111,7 @@ impl Batch<'_> {
                     Vec::from_iter(self.hints.drain(..).map(|hint| hint.payload(self.writer.id)))
             );
             write.execute(&mut self.db).await?;
-            if tasks.len() + attempts.len() + history.len() == 0 {
+            if tasks.len() + attempts.len() + history.len() + exports.len() == 0 {
                 break;
             }
         }

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use crate::locked_run::LockedRun;
 use crate::primary::Sessions;
-use crate::{Result, Store, random};
+use crate::{Result, Sink, Store, random};
 
 /// The cache is cleared when its runs take this much memory.
 const CACHE_LIMIT_BYTES: usize = 64 << 20;
@@ -21,6 +21,8 @@ pub struct Writer {
     pub(crate) id: i64,
     pub(crate) fence_timeout: Duration,
     pub(crate) cipher: Arc<dyn Cipher>,
+    /// Where the runs' milestones go.
+    pub(crate) sinks: Vec<Sink>,
     /// A batch takes the connection, and gives it back by committing. A batch that fails or is
     /// dropped closes it, which rolls the transaction back.
     connection: Option<PgConnection>,
@@ -39,6 +41,7 @@ impl Store {
             id: i64::from_ne_bytes(random()),
             fence_timeout,
             cipher,
+            sinks: Vec::new(),
             connection: None,
             sessions: self.primary.sessions.subscribe(),
             cache: HashMap::new(),
@@ -48,6 +51,11 @@ impl Store {
 }
 
 impl Writer {
+    #[must_use]
+    pub fn exporting_to(self, sinks: Vec<Sink>) -> Self {
+        Self { sinks, ..self }
+    }
+
     pub fn id(&self) -> i64 {
         self.id
     }

@@ -34,6 +34,8 @@ const ASSETS: &[(&str, &str, &str)] = &assets! {
     "keys.js": "text/javascript; charset=utf-8",
     "live.js": "text/javascript; charset=utf-8",
     "log.js": "text/javascript; charset=utf-8",
+    "map.css": "text/css; charset=utf-8",
+    "workflow.css": "text/css; charset=utf-8",
     "tables.js": "text/javascript; charset=utf-8",
 };
 

@@ -103,7 +103,7 @@ impl Frame {
         self.with_all(&[("task", task), ("attempt", &attempt.borrow().to_string())])
     }
 
-    fn with_all(&self, changes: &[(&str, &str)]) -> String {
+    pub fn with_all(&self, changes: &[(&str, &str)]) -> String {
         let mut pairs = self.parameters();
         pairs.retain(|(key, _)| changes.iter().all(|(changed, _)| key != changed));
         pairs.extend(changes.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())));

@@ -68,9 +68,7 @@ impl Graph {
             after.map(|&to| (indexes[name], to))
         }));
         let labels = Vec::from_iter(names.iter().map(|name| shortened(name)));
-        let widest =
-            labels.iter().map(|label| label.chars().map(columns).sum()).max().unwrap_or(0_usize);
-        let node_width = (widest.max(18) as f64 * COLUMN_PIXELS + 42.0).round();
+        let node_width = node_width(&labels);
         let Layout { nodes, edges: paths, width, height } =
             lay_out(names.len(), &edges, node_width)?;
 
@@ -105,8 +103,15 @@ fn nearby<'a>(workflow: &'a Workflow, centre: Option<&'a str>, count: usize) -> 
     all().filter(|name| seen.contains(name)).collect()
 }
 
+/// In pixels, so that the longest label fits.
+pub fn node_width(labels: &[String]) -> f64 {
+    let widest =
+        labels.iter().map(|label| label.chars().map(columns).sum()).max().unwrap_or(0_usize);
+    (widest.max(18) as f64 * COLUMN_PIXELS + 42.0).round()
+}
+
 /// Keeps both ends, since generated names often differ in only one.
-fn shortened(name: &str) -> String {
+pub fn shortened(name: &str) -> String {
     fn fitting(characters: impl Iterator<Item = char>) -> Vec<char> {
         let mut used = 0;
         let fits = |c: &char| {

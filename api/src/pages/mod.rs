@@ -4,15 +4,18 @@
 mod actions;
 mod artifacts;
 mod assets;
+mod cascade;
 mod editor;
 mod frame;
 mod gantt;
 mod graph;
+mod grid;
 mod language;
 mod layout;
 mod lineage;
 mod lists;
 mod logs;
+mod map;
 mod overview;
 #[allow(dead_code)]
 mod rights;
@@ -21,6 +24,7 @@ mod settings;
 mod show;
 mod sign_in;
 mod to;
+mod versions;
 mod wording;
 mod workflow;
 
@@ -53,8 +57,8 @@ pub fn routes() -> Routes {
     vec![
         ("/", get(overview::overview)),
         ("/workflows", get(lists::workflows)),
-        ("/workflows/{namespace}/{name}", get(workflow::grid)),
-        ("/workflows/{namespace}/{name}/source", get(workflow::source)),
+        ("/workflows/{namespace}/{name}", get(grid::grid)),
+        ("/workflows/{namespace}/{name}/source", get(versions::source)),
         ("/workflows/{namespace}/{name}/ticks", get(workflow::ticks)),
         ("/workflows/{namespace}/{name}/lineage", get(lineage::lineage)),
         ("/workflows/{namespace}/{name}/{action}", actions::route::<actions::OnWorkflow>()),
@@ -64,6 +68,7 @@ pub fn routes() -> Routes {
         ("/runs", get(lists::runs)),
         ("/matching-runs/{action}", actions::route::<actions::OnMatchingRuns>()),
         ("/runs/{run}", get(run::run)),
+        ("/runs/{run}/cascade", actions::route::<actions::StartCascade>()),
         ("/runs/{run}/{action}", actions::route::<actions::OnRun>()),
         ("/runs/{run}/tasks/{task}/log", get(crate::v1::logs::get_log)),
         ("/runs/{run}/tasks/{task}/download", get(logs::download)),
@@ -77,6 +82,9 @@ pub fn routes() -> Routes {
         ("/pools", get(lists::pools)),
         ("/calendars", get(lists::calendars)),
         ("/variables", get(lists::variables)),
+        ("/map", get(map::map)),
+        ("/cascades/{cascade}", get(cascade::cascade)),
+        ("/cascades/{cascade}/cancel", actions::route::<actions::CancelCascade>()),
         ("/backfills", get(lists::backfills)),
         ("/backfills/{backfill}/cancel", actions::route::<actions::CancelBackfill>()),
         ("/alerts", get(lists::alerts)),

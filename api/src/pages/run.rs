@@ -122,9 +122,9 @@ fn paint(graph: &mut Graph, status: &Status, frame: &Frame) {
             continue;
         };
         let succeeded = items.iter().filter(|item| item.state == TaskState::Succeeded).count();
-        let detail = match (items.len(), task.attempts.last()) {
+        let detail = match (items.len(), task.time_run(frame.now)) {
             (0, None) => String::new(),
-            (0, Some(last)) => format!(" · {}", frame.elapsed(last.started_at, &last.ended_at)),
+            (0, time) => format!(" · {}", frame.took(time)),
             (all, _) => format!(" · {succeeded}/{all}"),
         };
         (node.state, node.caption) = (Some(task.state), frame.label(task.state) + &detail);

@@ -94,6 +94,12 @@ impl Frame {
         .to_string()
     }
 
+    /// What a run or a task has taken, or nothing if it has not started.
+    pub fn took(&self, time: Option<chrono::TimeDelta>) -> String {
+        time.map(|time| self.say(show::duration(time.as_seconds_f64().max(0.0))))
+            .unwrap_or_default()
+    }
+
     /// The time from `start` to `end`, or to now.
     pub fn elapsed(&self, start: impl At, end: &Option<Timestamp>) -> String {
         self.say(show::duration(self.seconds(start.get(), *end)))

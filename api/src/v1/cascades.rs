@@ -1,5 +1,6 @@
-//! Lineage, and the cascades that rebuild stale runs.
+//! Lineage, the map of workflows, and the cascades that rebuild stale runs.
 
+use chrono::{Datelike, Utc};
 use remora_core::run::{Accepted, Actor, Command, Plan, Refusal, RetryScope, Verb};
 use remora_store::CascadeRequest;
 
@@ -12,6 +13,15 @@ pub async fn get_lineage(api: Reader, Path(name): Path<WorkflowName>) -> Reply<L
     Ok(Json(api.store.workflows().lineage(&name, api.reach()).await?))
 }
 
+pub async fn get_map(api: Reader, Query(query): Query<MapQuery>) -> Reply<WorkflowMap> {
+    let date = query.date.unwrap_or_else(|| Utc::now().date_naive());
+    if !(1..=9999).contains(&date.year()) {
+        return Err(Error::invalid("the date's year must be from 1 to 9999"));
+    }
+    api.master.catch_up_on_staleness().await?;
+    Ok(Json(api.store.workflows().map(api.reach(), date).await?))
+}
+
 pub async fn get_cascade(api: Reader, Path(id): Path<CascadeId>) -> Reply<CascadeSummary> {
     let (namespace, cascade) = summary(&api, id).await?;
     // A team may follow a cascade that rebuilds its runs, whoever began it.
@@ -21,12 +31,18 @@ pub async fn get_cascade(api: Reader, Path(id): Path<CascadeId>) -> Reply<Cascad
     Ok(Json(cascade))
 }
 
-pub async fn cancel_cascade(api: Runner, Path(id): Path<CascadeId>) -> Reply<CascadeSummary> {
-    let (namespace, cascade) = summary(&api, id).await?;
+/// A cascade that began in a namespace where the caller has its role.
+pub async fn own_summary(api: &Authorized, id: CascadeId) -> Result<CascadeSummary> {
+    let (namespace, cascade) = summary(api, id).await?;
     if !cascade.runs.is_empty() && !api.caller.reaches(&namespace) {
         return Err(api.forbidden(format!("cascade {id} belongs to another namespace")));
     }
     api.check_found(&namespace, || unknown(id))?;
+    Ok(cascade)
+}
+
+pub async fn cancel_cascade(api: Runner, Path(id): Path<CascadeId>) -> Reply<CascadeSummary> {
+    own_summary(&api, id).await?;
     api.store.cascades().cancel(id, &api.caller.name).await?;
     api.master.look_again();
     match summary(&api, id).await?.1 {

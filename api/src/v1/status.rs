@@ -172,6 +172,7 @@ fn task_status(detail: &RunDetail, task: &TaskRun, attempts: Vec<&Attempt>) -> T
         artifacts: task.artifacts.map(|published| published.totals.into()),
         run: task.child,
         savepoint: task.savepoint.clone(),
+        waited_ms: task.waited_ms,
         attempts: attempts.into_iter().map(|it| attempt_status(detail, it)).collect(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod calendars;
 mod database;
+mod exports;
 mod features;
 mod hosts;
 #[cfg(test)]
@@ -12,6 +13,7 @@ use std::collections::BTreeSet;
 
 pub use calendars::calendar;
 pub use database::{DatabaseFault, DatabaseSettings, other_primaries};
+pub use exports::ExportHealth;
 pub use features::missing_features;
 pub use hosts::{Fencing, Ping, Skew, SshStage};
 use indexmap::IndexMap;
@@ -56,6 +58,7 @@ pub enum Check {
     Zones,
     Calendars,
     Storage,
+    Exports,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -141,7 +144,8 @@ pub fn together(checkups: &[&Checkup]) -> Vec<Finding> {
         "the masters have different keys, so one may not open what another has stored",
         "give them all the same --secret-key-file",
     );
-    (keys.len() > 1).then_some(other_keys).into_iter().chain(unchecked_workers(checkups)).collect()
+    let differences = [(keys.len() > 1).then_some(other_keys), exports::differences(checkups)];
+    differences.into_iter().flatten().chain(unchecked_workers(checkups)).collect()
 }
 
 fn unchecked_workers(checkups: &[&Checkup]) -> Vec<Finding> {

@@ -20,8 +20,9 @@ impl TaskRun {
     /// Makes the task pending, and keeps only what concerns its earlier attempts. A spare key is not used
     /// again, since a late submit with it would have the old inputs.
     pub(super) fn start_over(&mut self) {
-        let Self { name, attempts, late_submitters, spare_key, former, .. } = std::mem::take(self);
-        *self = Self { name, attempts, late_submitters, former, ..Self::default() };
+        let Self { name, attempts, late_submitters, spare_key, former, waited_ms, .. } =
+            std::mem::take(self);
+        *self = Self { name, attempts, late_submitters, former, waited_ms, ..Self::default() };
         spare_key.into_iter().for_each(|key| self.add_late_submitter(key));
     }
 }
@@ -45,6 +46,9 @@ impl Run {
         self.changes.visits.extend(visit.map(|visit| (key, visit)));
         for (kind, message) in history {
             self.record(Some(&attempt.task), kind, message);
+        }
+        if before.state() != attempt.state() {
+            self.note_attempt(&attempt);
         }
         let was_awaited = before.outcome.is_none() && self.awaits(&attempt);
         if was_awaited {

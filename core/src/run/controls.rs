@@ -107,7 +107,21 @@ impl Run {
         // With the same parameters, keep the sub-workflow's run, so that no finished work is done again.
         task.child.take_if(|_| task.awaits.as_ref() != Some(&awaited));
         task.awaits = Some(awaited);
+        self.note_wait(name, None);
         Ok(())
+    }
+
+    /// To call before a waiting task enters the state `next`. A sensor's time is in its attempt.
+    pub(super) fn leave_wait(&mut self, name: &str, next: TaskState) {
+        let TaskRun { fan_out, since, .. } = self.tasks[name];
+        if fan_out.is_none() {
+            if self.definition(name).control.is_none() {
+                return;
+            }
+            self.note_wait(name, Some(next));
+        }
+        let waited = self.now - since.unwrap_or(self.now).min(self.now);
+        self.task_mut(name).waited_ms += waited.num_milliseconds();
     }
 
     fn depth(&self) -> u32 {
@@ -120,7 +134,8 @@ impl Run {
             .filter(|it| it.state == TaskState::Waiting && it.child.is_none())?;
         let Some(Awaited::Run { params }) = &task.awaits else { return None };
         let (run, attempt, depth) = (self.head.id, task.attempts, self.depth() + 1);
-        let parent = Parent { run, task: name.to_owned(), attempt, depth, is_paused: false };
+        let root = self.head.parent.as_ref().map(Parent::root);
+        let parent = Parent { run, task: name.to_owned(), attempt, depth, is_paused: false, root };
         Some(Call { parent, params: params.clone() })
     }
 

@@ -58,6 +58,9 @@ impl Run {
     }
 
     fn begin_attempt(&mut self, attempt: Attempt) {
+        if attempt.try_number() == 1 {
+            self.note_attempt(&attempt);
+        }
         self.begin_try(&attempt);
         self.enter(&attempt.task, TaskState::Running);
         let task = self.task_mut(&attempt.task);

@@ -57,6 +57,7 @@ impl Run {
 
     fn admit(&mut self) {
         self.is_admitted = true;
+        self.start_clock();
         if self.head.tally.yields_to.take().is_none() {
             self.head.timeout_at = self.workflow.timeout.map(|timeout| self.now + timeout);
         }
@@ -93,8 +94,9 @@ impl Run {
 
     /// Puts a run that has ended back in the queue.
     pub(super) fn queue_again(&mut self) {
+        self.reopen();
         let head = &mut self.head;
-        (head.state, head.queued_at, head.ended_at) = (RunState::Queued, self.now, None);
+        (head.state, head.queued_at) = (RunState::Queued, self.now);
         (head.tally.has_timed_out, head.outputs) = (false, Outputs::new());
         head.started_at.get_or_insert(self.now);
     }
@@ -120,7 +122,8 @@ impl Run {
 
     /// The one way to stop a run: no more tasks start, and those that have started are asked to end.
     pub(super) fn stop_all(&mut self, state: RunState) {
-        (self.head.state, self.head.ended_at) = (state, None);
+        self.reopen();
+        self.head.state = state;
         let names: Vec<_> = self.workflow.tasks().map(|(name, _)| name.to_owned()).collect();
         self.stop_tasks(names);
     }
@@ -202,6 +205,7 @@ impl Run {
                 self.changes.alerts.push(alert::Alert { if_last_run_failed: !has_failed, ..alert });
             }
         }
+        self.note_run_end(state);
         self.is_admitted = false;
         let head = &mut self.head;
         (head.tally.yields_to, head.tally.restart_with) = (None, None);
@@ -224,8 +228,9 @@ impl Run {
             self.changed_tasks.insert(name.clone());
         }
         let head = &mut self.head;
-        let Tally { has_failed, requests, .. } = std::mem::take(&mut head.tally);
-        (head.tally, head.reason) = (Tally { has_failed, requests, ..Tally::default() }, None);
+        let Tally { has_failed, requests, reruns, .. } = std::mem::take(&mut head.tally);
+        (head.tally, head.reason) =
+            (Tally { has_failed, requests, reruns, ..Tally::default() }, None);
         head.generation += 1;
         head.suspension = Suspension::default();
         let but = if had_savepoints { ", and from no savepoint" } else { "" };

@@ -21,11 +21,13 @@ mod controls;
 mod items;
 mod launch;
 mod lifecycle;
+mod milestones;
 mod needs;
 mod new;
 mod refusal;
 mod relatives;
 mod repair;
+mod reruns;
 mod seen;
 mod sensors;
 mod size;
@@ -48,11 +50,13 @@ pub use budget::Budget;
 pub use command::{Accepted, Action, Actor, Answer, Command, Verb};
 pub use controls::{Awaited, Call, ControlEvent};
 pub use items::FanOut;
+pub use milestones::{AttemptLabel, End, Milestone};
 pub use needs::Needs;
 pub use new::{LogicalTime, NewRuns, Source};
 pub use refusal::{Refusal, superseded_by};
 pub use relatives::{Ancestor, DetachedChild, Relatives};
 pub use repair::{Mark, Marked, RetryScope};
+pub use reruns::Reruns;
 pub use seen::Seen;
 pub use sensors::NotYet;
 pub use size::Size;
@@ -122,6 +126,8 @@ pub struct Changes {
     pub replaced_tries: Vec<Key>,
     pub history: Vec<Entry>,
     pub alerts: Vec<Alert>,
+    /// Empty unless the run is [`Run::with_milestones`].
+    pub milestones: Vec<Milestone>,
     /// Sub-workflow runs to create in the same transaction, so that a crash cannot create one twice.
     pub calls: Vec<Call>,
     pub visits: Vec<(Key, Visit)>,
@@ -151,6 +157,7 @@ pub struct Run {
     is_fully_loaded: bool,
     /// The run counts towards the limits on active runs.
     is_admitted: bool,
+    notes_milestones: bool,
     relatives: Relatives,
     budget: Budget,
     steps: Vec<Step>,
@@ -181,6 +188,7 @@ impl Run {
             tasks: BTreeMap::new(),
             attempts: BTreeMap::new(),
             is_fully_loaded: false,
+            notes_milestones: false,
             relatives: Relatives::default(),
             budget: Budget::default(),
             steps: Vec::new(),

@@ -84,7 +84,7 @@ impl Run {
         let old = std::mem::take(task);
         let TaskRun { attempts, item, spare_key, late_submitters, .. } = old;
         *task = TaskRun { attempts, item, spare_key, late_submitters, ..TaskRun::pending(name) };
-        task.former = old.former;
+        (task.former, task.waited_ms) = (old.former, old.waited_ms);
         // Unfinished work keeps its savepoint, checkpoint and sub-workflow, and goes on from there.
         if old.state != TaskState::Succeeded && !old.is_stale {
             (task.savepoint, task.awaits, task.child) = (old.savepoint, old.awaits, old.child);
@@ -96,11 +96,12 @@ impl Run {
     fn reopen_task_of(&mut self, name: &str) {
         let Some(Item { task, .. }) = Item::named(name) else { return };
         if self.tasks[task].state.has_ended() {
-            let TaskRun { attempts, fan_out, is_stale, .. } = self.tasks[task];
+            let TaskRun { attempts, fan_out, is_stale, waited_ms, .. } = self.tasks[task];
             let (state, since) = (TaskState::Waiting, Some(self.now));
             let pending =
                 TaskRun { former: self.task_mut(task).former.take(), ..TaskRun::pending(task) };
-            *self.task_mut(task) = TaskRun { attempts, fan_out, is_stale, state, since, ..pending };
+            *self.task_mut(task) =
+                TaskRun { attempts, fan_out, is_stale, waited_ms, state, since, ..pending };
         }
     }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Awaited, FanOut, Former, Mark, Needs, NotYet, RestartWith, Size, Suspension};
+use super::{Awaited, FanOut, Former, Mark, Needs, NotYet, Reruns, RestartWith, Size, Suspension};
 use crate::Timestamp;
 use crate::artifact::Published;
 use crate::attempt::Cause;
@@ -90,6 +90,8 @@ pub struct Tally {
     pub yields_to: Option<RunId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart_with: Option<RestartWith>,
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub reruns: Reruns,
 }
 
 /// The task that a run is the sub-workflow of.
@@ -104,6 +106,15 @@ pub struct Parent {
     /// This run has been told that its parent is paused.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub is_paused: bool,
+    /// The run at the top, unless that is `run` itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<RunId>,
+}
+
+impl Parent {
+    pub fn root(&self) -> RunId {
+        self.root.unwrap_or(self.run)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -174,6 +185,8 @@ pub struct TaskRun {
     pub attempts: u32,
     pub failures: u32,
     pub losses: u32,
+    /// How long a task that needs no worker has waited, or a `for_each` for its items, in the waits that have ended.
+    pub waited_ms: i64,
     /// When the task's retry delay, its sleep or the timeout of its wait is over.
     pub wake_at: Option<Timestamp>,
     /// When the first try of a task with `poll_every` began. Its `timeout` counts from then.

@@ -198,6 +198,9 @@ impl Run {
     }
 
     pub(super) fn enter(&mut self, name: &str, state: TaskState) {
+        if self.is_in(name, TaskState::Waiting) {
+            self.leave_wait(name, state);
+        }
         let (now, task) = (self.now, self.task_mut(name));
         assert!(!task.state.has_ended(), "task {name} has ended, and cannot become {state:?}");
         let from = task.state;

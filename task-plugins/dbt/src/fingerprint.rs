@@ -14,7 +14,7 @@ pub type Digest = [u8; 32];
 
 /// These differ between any two attempts, so they count only where code reads them by name.
 const OF_ONE_ATTEMPT: &str = "REMORA_ATTEMPT REMORA_SUBMISSION_KEY REMORA_OUTPUT REMORA_WORKER \
-    REMORA_CACHE_DIR REMORA_CONNECTION";
+    REMORA_CACHE_DIR REMORA_CONNECTION TRACEPARENT OPENLINEAGE_PARENT_ID";
 
 #[derive(Clone)]
 pub struct Fingerprint<'a> {

@@ -32,6 +32,7 @@ const TABLE: &str = "
     GET    /pools                                                   viewer    filtered
     GET    /calendars                                               viewer    filtered
     GET    /variables                                               viewer    filtered
+    GET    /map                                                     viewer    filtered
     GET    /backfills                                               viewer    filtered
     GET    /alerts                                                  viewer    filtered
     GET    /audit                                                   viewer    filtered
@@ -57,6 +58,7 @@ const TABLE: &str = "
     GET    /api/v1/runs                                             viewer    filtered
     GET    /api/v1/pools                                            viewer    filtered
     GET    /api/v1/calendars                                        viewer    filtered
+    GET    /api/v1/map                                              viewer    filtered
     GET    /api/v1/backfills                                        viewer    filtered
     GET    /api/v1/alerts                                           viewer    filtered
     GET    /api/v1/audit                                            viewer    filtered
@@ -83,6 +85,7 @@ const TABLE: &str = "
     GET    /api/v1/runs/{run}/tasks/{task}/artifacts/file           viewer    refused
     GET    /api/v1/runs/{run}/tasks/{task}/artifacts/archive        viewer    refused
     GET    /api/v1/backfills/{backfill}                             viewer    refused
+    GET    /cascades/{cascade}                                      viewer    hidden
     GET    /api/v1/cascades/{cascade}                               viewer    refused
 
     POST   /api/v1/apply                                            operator  refused
@@ -117,6 +120,10 @@ const TABLE: &str = "
     POST   /api/v1/runs/{run}/tasks/{task}/reject                   operator  refused
     GET    /runs/{run}/{action}                                     operator  refused  pause suspend savepoint resume retry restart cancel mark approve reject
     POST   /runs/{run}/{action}                                     operator  refused  pause suspend savepoint resume retry restart cancel mark approve reject
+    GET    /runs/{run}/cascade                                      runner    hidden
+    POST   /runs/{run}/cascade                                      runner    hidden
+    GET    /cascades/{cascade}/cancel                               runner    hidden
+    POST   /cascades/{cascade}/cancel                               runner    hidden
     GET    /backfills/{backfill}/cancel                             operator  refused
     POST   /backfills/{backfill}/cancel                             operator  refused
     GET    /workflows/{namespace}/{name}/{action}                   operator  refused  trigger backfill disable enable archive

@@ -3,6 +3,7 @@
 mod costs;
 mod crowds;
 mod database;
+mod exports;
 mod heavy_runs;
 mod large_runs;
 mod load;

@@ -61,9 +61,15 @@ impl Proxy {
 
     /// Starts a master that reaches the database through this proxy.
     pub fn master(&self, cluster: &Cluster, index: usize) -> Process {
+        cluster.start_master(index, &mut self.master_command(cluster, index))
+    }
+
+    pub fn master_command(&self, cluster: &Cluster, index: usize) -> std::process::Command {
         let database = &cluster.postgres.database;
         let url = format!("postgres://remora@{}/{database}?sslmode=disable", self.address);
-        cluster.start_master(index, cluster.master_command(index).env("REMORA_DATABASE_URL", url))
+        let mut command = cluster.master_command(index);
+        command.env("REMORA_DATABASE_URL", url);
+        command
     }
 
     /// Cuts the next transaction that binds `text`, which `cause` must bring about.

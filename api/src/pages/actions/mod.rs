@@ -4,6 +4,7 @@
 
 mod amendment;
 mod bulk;
+mod cascade;
 mod field;
 mod run;
 mod worker;
@@ -16,6 +17,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get};
 pub use bulk::OnMatchingRuns;
+pub use cascade::{CancelCascade, StartCascade};
 use field::{Field, Input};
 use remora_core::text::Text;
 use remora_store::random;

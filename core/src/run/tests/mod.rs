@@ -6,6 +6,7 @@ mod checkpoints;
 mod commands;
 mod flow;
 mod lifecycle;
+mod milestones;
 mod model;
 mod relatives;
 mod repair;
@@ -30,6 +31,7 @@ struct Story {
     attempts: Vec<Attempt>,
     history: Vec<Kind>,
     alerts: Vec<Alert>,
+    milestones: Vec<Milestone>,
     calls: Vec<Call>,
     answers: Vec<(RequestId, Answer)>,
     /// For each event.
@@ -66,6 +68,7 @@ impl Story {
             attempts: Vec::new(),
             history: Vec::new(),
             alerts: Vec::new(),
+            milestones: Vec::new(),
             calls: Vec::new(),
             answers: Vec::new(),
             budget: Budget::default(),
@@ -77,7 +80,8 @@ impl Story {
     }
 
     fn apply(&mut self, event: Event) -> Cost {
-        let mut run = Run::new(self.head.clone(), self.workflow.clone(), Duration::from_secs(60));
+        let mut run = Run::new(self.head.clone(), self.workflow.clone(), Duration::from_secs(60))
+            .with_milestones(true);
         let mut cost = Cost::default();
         run.set_budget(self.budget);
         self.latest.iter().for_each(|it| run.expect_version(it.workflow.clone()));
@@ -95,7 +99,16 @@ impl Story {
             run.supply(wanted, tasks, attempts);
         }
         let Changes {
-            replaced_tries, head, tasks, attempts, history, alerts, calls, answers, ..
+            replaced_tries,
+            head,
+            tasks,
+            attempts,
+            history,
+            alerts,
+            milestones,
+            calls,
+            answers,
+            ..
         } = run.take_changes();
         self.workflow = run.workflow().clone();
         cost.written = tasks.len();
@@ -106,6 +119,7 @@ impl Story {
         self.attempts.extend(attempts);
         self.history.extend(history.iter().map(|entry| entry.kind));
         self.alerts.extend(alerts);
+        self.milestones.extend(milestones);
         self.calls.extend(calls);
         self.answers.extend(answers);
         cost

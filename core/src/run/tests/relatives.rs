@@ -67,7 +67,8 @@ fn a_run_yields_only_while_it_is_idle_and_its_timeout_goes_on() {
 
 fn sub_workflow() -> Story {
     let mut story = Story::admitted([("a", json!({}))]);
-    let parent = Parent { run: 7, task: "call".into(), attempt: 1, depth: 1, is_paused: false };
+    let parent =
+        Parent { run: 7, task: "call".into(), attempt: 1, depth: 1, is_paused: false, root: None };
     story.head.parent = Some(parent);
     story
 }
