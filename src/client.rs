@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use crate::cli::Target;
 use crate::failure::{Failure, Result};
 use crate::servers::local::Announcement;
-use crate::tls;
+use crate::{contexts, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A master that has taken a request may work this long on it.
@@ -58,15 +58,19 @@ impl Client {
         Ok(Self { http, masters, token, patience: Cell::new(patience), current: Cell::new(0) })
     }
 
-    pub fn to(Target { url, token, tls_ca, connect_timeout }: &Target) -> Result<Self> {
-        let authority = tls::authority(tls_ca.as_deref(), url)?;
+    pub fn to(target: &Target) -> Result<Self> {
         // A standalone's token goes to that standalone alone.
-        let local =
-            Announcement::find().filter(|local| url.iter().all(|url| url.as_str() == local.url));
+        let local = Announcement::find()
+            .filter(|local| target.url.iter().all(|url| url.as_str() == local.url));
+        let of_context = contexts::resolve(target, local.is_some())?;
+        let local = local.filter(|_| of_context.is_none());
+        let Target { url, token, tls_ca, connect_timeout, .. } =
+            of_context.as_ref().unwrap_or(target);
+        let authority = tls::authority(tls_ca.as_deref(), url)?;
         let masters = match &local {
             Some(local) => vec![local.url.parse()?],
             None if url.is_empty() => {
-                let advice = "no master to talk to: start `remora standalone`, or set REMORA_URL and REMORA_TOKEN";
+                let advice = "no master to talk to: start `remora standalone`, run `remora login URL`, or set REMORA_URL and REMORA_TOKEN";
                 return Err(Failure::Unreachable(advice.into()));
             }
             None => url.clone(),
@@ -123,7 +127,19 @@ impl Client {
     /// A link to the master that answers, which signs a browser in.
     pub async fn sign_in_link(&self) -> Result<Url> {
         let link = self.send(operations::create_sign_in_link()).await?;
-        Ok(self.masters[self.current.get()].join(link.path.trim_start_matches('/'))?)
+        Ok(self.page(&link.path))
+    }
+
+    /// A page of the master that answered last.
+    pub fn page(&self, path: &str) -> Url {
+        self.masters[self.current.get()].join(path.trim_start_matches('/')).expect("it is a path")
+    }
+
+    /// Calls the route of `remora login`, which is outside the API since it takes a secret that is not in force yet.
+    pub async fn login<T: DeserializeOwned>(&self, method: Method) -> Result<T> {
+        let path = types::login::ROUTE.trim_start_matches('/');
+        let build = |master: &Url| Ok(self.http.request(method.clone(), master.join(path)?));
+        json(self.on_any_master(build).await?)
     }
 
     /// Sends a request until some master gives it a verdict, which may be a refusal. `fill` may add
@@ -133,29 +149,36 @@ impl Client {
         request: &Request<T>,
         fill: impl Fn(RequestBuilder) -> Result<RequestBuilder>,
     ) -> Result<Answer> {
-        let (began, mut has_said) = (Instant::now(), false);
         let key = hex::encode(remora_store::random::<16>());
         let method: Method =
             request.method.to_uppercase().parse().expect("the table has only HTTP methods");
+        let build = |master: &Url| {
+            let mut url = master.clone();
+            let path = ["api", "v1"].into_iter().chain(request.path.iter().map(String::as_str));
+            url.path_segments_mut().expect("an http URL has a path").pop_if_empty().extend(path);
+            url.set_query(request.query.as_deref().filter(|query| !query.is_empty()));
+            let mut builder = self.http.request(method.clone(), url);
+            if let Some(json) = &request.json {
+                builder = builder.header(CONTENT_TYPE, "application/json").body(json.clone());
+            } else if method == Method::POST {
+                // Some proxies answer 411 without it.
+                builder = builder.header(CONTENT_LENGTH, 0);
+            }
+            fill(builder.header(types::IDEMPOTENCY_KEY_HEADER, &key))
+        };
+        self.on_any_master(build).await
+    }
+
+    async fn on_any_master(
+        &self,
+        build: impl Fn(&Url) -> Result<RequestBuilder>,
+    ) -> Result<Answer> {
+        let (began, mut has_said) = (Instant::now(), false);
         let mut troubles = vec![String::new(); self.masters.len()];
         loop {
             let first = self.current.get();
             for index in (first..self.masters.len()).chain(0..first) {
-                let mut url = self.masters[index].clone();
-                let path = ["api", "v1"].into_iter().chain(request.path.iter().map(String::as_str));
-                url.path_segments_mut()
-                    .expect("an http URL has a path")
-                    .pop_if_empty()
-                    .extend(path);
-                url.set_query(request.query.as_deref().filter(|query| !query.is_empty()));
-                let mut builder = self.http.request(method.clone(), url).bearer_auth(&self.token);
-                if let Some(json) = &request.json {
-                    builder = builder.header(CONTENT_TYPE, "application/json").body(json.clone());
-                } else if method == Method::POST {
-                    // Some proxies answer 411 without it.
-                    builder = builder.header(CONTENT_LENGTH, 0);
-                }
-                let builder = fill(builder.header(types::IDEMPOTENCY_KEY_HEADER, &key))?;
+                let builder = build(&self.masters[index])?.bearer_auth(&self.token);
                 match self.try_on(index, builder).await {
                     Ok(answer) => {
                         self.current.set(index);
@@ -227,7 +250,7 @@ impl Answer {
         match self.status {
             status if status.is_success() => Ok(self),
             StatusCode::UNAUTHORIZED => {
-                refuse!("{}: set REMORA_TOKEN", self.failure().message)
+                refuse!("{}: run `remora login`, or set REMORA_TOKEN", self.failure().message)
             }
             _ => Err(Failure::Refused(self.failure().message.to_string())),
         }

@@ -8,6 +8,7 @@ mod failure;
 mod cli;
 mod client;
 mod commands;
+mod contexts;
 mod credentials;
 mod git;
 mod included;
@@ -124,6 +125,9 @@ fn online(command: cli::Online) -> Result<()> {
             Online::Calendars(args) => commands::calendars::calendars(args).await,
             Online::Alerts(args) => commands::lists::alerts(args).await,
             Online::Audit(args) => commands::lists::audit(args).await,
+            Online::Login(args) => commands::login::login(args).await,
+            Online::Logout(args) => commands::login::logout(args).await,
+            Online::Context(args) => commands::login::context(args).await,
             Online::SignIn(args) => commands::tokens::sign_in(args).await,
             Online::Workflows(args) => commands::workflows::workflows(args).await,
             Online::Workers(args) => commands::workers::workers(args).await,

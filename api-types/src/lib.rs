@@ -12,6 +12,7 @@ mod calendars;
 mod cluster;
 mod commands;
 mod lineage;
+pub mod login;
 mod map;
 pub mod operations;
 mod runs;

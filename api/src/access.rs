@@ -11,6 +11,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use remora_api_types::login;
 use remora_core::access::{Caller, Permission, Rights};
 use remora_core::id::{DEFAULT_NAMESPACE, WorkflowName};
 use remora_core::text::Text;
@@ -18,11 +19,12 @@ use remora_core::word;
 use remora_core::workflow::check_name;
 
 use crate::error::{Error, Result};
-use crate::{Api, concurrency};
+use crate::{Api, concurrency, providers};
 
 /// The API accepts only a token, so another site cannot call it with a browser's cookie.
 #[derive(Clone)]
 pub enum Credential {
+    /// Also what `remora login` has got.
     Token(String),
     SignIn(String),
 }
@@ -45,7 +47,19 @@ impl Credential {
 
     /// Looks up the caller. Long work calls this again, so that it ends when the token is revoked.
     pub async fn caller(&self, api: &Api) -> Result<Caller> {
+        let caller = self.stored_caller(api).await?;
+        if providers::keep_confirmed(api, self, &caller).await? {
+            return self.stored_caller(api).await;
+        }
+        Ok(caller)
+    }
+
+    async fn stored_caller(&self, api: &Api) -> Result<Caller> {
+        let is_login = self.secret().starts_with(login::SECRET_PREFIX);
         let caller = match self {
+            Self::Token(secret) if is_login => {
+                api.store.guarded(api.store.sign_ins().command_line_caller(secret)).await
+            }
             Self::Token(token) => api.store.guarded(api.store.tokens().caller(token)).await,
             Self::SignIn(secret) => api.store.guarded(api.store.sign_ins().caller(secret)).await,
         };
@@ -55,6 +69,9 @@ impl Credential {
         metrics.refused_tokens.inc_by((caller.is_none() && matches!(self, Self::Token(_))).into());
         match (caller, self) {
             (Some(caller), _) => Ok(caller),
+            (None, Self::Token(_)) if is_login => {
+                Err(Error::unauthorized("this sign-in has ended"))
+            }
             (None, Self::Token(token)) => {
                 Err(Error::unauthorized(api.store.guarded(api.store.tokens().refuse(token)).await?))
             }

@@ -16,6 +16,7 @@ mod monitoring;
 mod pages;
 mod paging;
 mod prelude;
+mod providers;
 mod v1;
 mod webhooks;
 
@@ -27,6 +28,8 @@ use axum::routing::{MethodRouter, any};
 use axum::{Router, middleware};
 pub use base_path::route_that_begins_with;
 use error::Error;
+pub use pages::OIDC_CALLBACK;
+pub use providers::Providers;
 use remora_core::workflow::Catalog;
 use remora_master::Master;
 use remora_store::Store;
@@ -52,6 +55,8 @@ pub struct Api {
     store: Store,
     catalog: Arc<Catalog>,
     has_tls: bool,
+    providers: Arc<Providers>,
+    signing_in: Arc<pages::SigningIn>,
     concurrency: Arc<concurrency::ConcurrencyLimits>,
     scrapers: Arc<monitoring::Scrapers>,
     webhook_limits: Arc<webhooks::Limits>,
@@ -60,10 +65,25 @@ pub struct Api {
 type Routes = Vec<(&'static str, MethodRouter<Api>)>;
 
 /// Everything that a master serves on its one port, gRPC included.
-pub fn router(master: Arc<Master>, catalog: Arc<Catalog>, has_tls: bool) -> Router {
+pub fn router(
+    master: Arc<Master>,
+    catalog: Arc<Catalog>,
+    providers: Arc<Providers>,
+    has_tls: bool,
+) -> Router {
     let (grpc, store) = (master.grpc(), master.store().with_own_pool(DATABASE_CONNECTIONS));
-    let (concurrency, scrapers, webhook_limits) = Default::default();
-    let api = Api { master, store, catalog, has_tls, concurrency, scrapers, webhook_limits };
+    let (concurrency, scrapers, webhook_limits, signing_in) = Default::default();
+    let api = Api {
+        master,
+        store,
+        catalog,
+        has_tls,
+        providers,
+        signing_in,
+        concurrency,
+        scrapers,
+        webhook_limits,
+    };
     let no_such_route = any(async || {
         Error::not_found(format!("there is no such route; {V1}/openapi.json lists them"))
     });

@@ -22,6 +22,7 @@ pub mod run;
 pub mod run_filter;
 pub mod schedule;
 pub mod secret;
+pub mod sign_in;
 pub mod staleness;
 pub mod text;
 pub mod tls;

@@ -9,10 +9,23 @@ master:
   replicas: 2
   # A secret with `database-url` and `secret-key`.
   secret: remora-master
+  # Where people reach the pages, such as https://remora.example.com. Alerts link to it, and `oidc` needs it.
+  publicUrl: ""
+  # Signing in through OpenID Connect. The master's secret then needs `oidc-client-secret`.
+  oidc:
+    issuer: ""
+    clientId: remora
+  # Signing in with a directory's passwords. With `bindDn`, the master's secret needs `ldap-bind-password`.
+  ldap:
+    url: ""
+    kind: standard
+    baseDn: ""
+    bindDn: ""
   # Lets the masters read the workers' pods, to learn that a lost worker's container has terminated.
   # Without it, or a REMORA_FENCE_COMMAND of your own, that worker's tasks wait for it or for a person.
   fence: true
-  # More variables, such as REMORA_KEEP_RUNS: 90d.
+  # More variables, such as REMORA_KEEP_RUNS: 90d. Each key of the master's secret is a file in
+  # /etc/remora/keys, so a private CA is REMORA_LDAP_CA: /etc/remora/keys/ldap-ca.
   env: {}
   resources: {}
 

@@ -6,6 +6,7 @@ mod lineage;
 pub mod plugin;
 mod runs;
 mod servers;
+mod sign_in;
 mod values;
 mod variables;
 
@@ -19,6 +20,7 @@ use remora_core::access::Role;
 use reqwest::Url;
 pub use runs::*;
 pub use servers::*;
+pub use sign_in::*;
 pub use values::SshAddress;
 pub use variables::*;
 
@@ -110,6 +112,12 @@ pub enum Online {
     Alerts(List),
     /// Show the audit trail: who has done what
     Audit(Audit),
+    /// Sign in to a cluster through the browser, and keep it as a context
+    Login(Login),
+    /// Sign a context out
+    Logout(Common),
+    /// List, choose and delete the clusters that you have signed in to
+    Context(Context),
     /// Print a link that signs a browser in to the pages
     SignIn(Common),
     /// List workflows
@@ -161,11 +169,14 @@ pub enum Online {
 #[derive(Args)]
 #[command(next_help_heading = "Reaching a master")]
 pub struct Target {
-    /// Masters, separated by commas [default: a standalone on this machine]
+    /// Masters, separated by commas [default: a standalone on this machine, or else the current context's]
     #[arg(long, global = true, env = "REMORA_URL", value_delimiter = ',', value_parser = values::api_url)]
     pub url: Vec<Url>,
     #[arg(long, global = true, env = "REMORA_TOKEN", hide_env_values = true, value_parser = values::token)]
     pub token: Option<String>,
+    /// The cluster and the sign-in to use, from `remora login` [default: the current context]
+    #[arg(long, global = true, env = "REMORA_CONTEXT", value_name = "NAME")]
+    pub context: Option<String>,
     /// The CA certificates, in PEM, to verify https masters with [default: the system's]
     #[arg(long, global = true, env = "REMORA_TLS_CA", value_name = "FILE")]
     pub tls_ca: Option<PathBuf>,

@@ -103,6 +103,8 @@ pub struct Standalone {
     pub storage: Storage,
     #[command(flatten)]
     pub logging: Logging,
+    #[command(flatten)]
+    pub providers: super::Providers,
 }
 
 #[derive(Args)]
@@ -167,6 +169,8 @@ pub struct Master {
     pub storage: Storage,
     #[command(flatten)]
     pub logging: Logging,
+    #[command(flatten)]
+    pub providers: super::Providers,
 }
 
 /// What a worker offers, on its own or in a standalone.

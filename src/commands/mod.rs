@@ -14,6 +14,7 @@ pub mod host;
 pub mod import;
 pub mod lineage;
 pub mod lists;
+pub mod login;
 pub mod logs;
 pub mod map;
 pub mod next;

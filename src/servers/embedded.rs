@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use remora_api::Providers;
 use remora_core::access::{Role, TokenRequest};
 use remora_embedded_postgres::Postgres;
 use remora_master::{Duty, PublicUrl, SecretKeys};
@@ -34,6 +35,7 @@ pub enum Purpose {
         retention: Retention,
         objects: Option<remora_store::ObjectStorage>,
         public_url: Option<PublicUrl>,
+        providers: Box<Providers>,
     },
 }
 
@@ -85,12 +87,12 @@ impl Embedded {
             }
         };
 
-        let (retention, objects, public_url, duty) = match purpose {
+        let (retention, objects, public_url, duty, providers) = match purpose {
             Purpose::OneRun | Purpose::Leftovers => {
-                (Retention::default(), None, None, Duty::OneRun)
+                (Retention::default(), None, None, Duty::OneRun, Providers::default())
             }
-            Purpose::Standalone { retention, objects, public_url } => {
-                (retention, objects, public_url, Duty::Full)
+            Purpose::Standalone { retention, objects, public_url, providers } => {
+                (retention, objects, public_url, Duty::Full, *providers)
             }
         };
         let config = remora_master::Config {
@@ -112,7 +114,8 @@ impl Embedded {
             ports.push(port.open().await?);
         }
         let (pages, url) = (reachable(&ports[0].url), reachable(&ports[ports.len() - 1].url));
-        let server = Server::start(store.with_object_storage(objects), config, ports).await;
+        let server =
+            Server::start(store.with_object_storage(objects), config, providers, ports).await;
         let masters = std::slice::from_ref(&url);
         let worker = worker::config(masters, worker_token, offer, plugins, &dir.join("worker"))?;
         Ok((Self { url, pages, token, server, postgres }, worker))

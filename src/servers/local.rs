@@ -14,6 +14,10 @@ pub fn data_home() -> Result<PathBuf> {
     home("XDG_DATA_HOME", ".local/share")
 }
 
+pub fn config_home() -> Result<PathBuf> {
+    home("XDG_CONFIG_HOME", ".config")
+}
+
 pub fn cache_home() -> Result<PathBuf> {
     home("XDG_CACHE_HOME", ".cache")
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use remora_api::Providers;
 use remora_master::{Config, Duty, ExportSettings, FenceCommand, Master, SecretKeys};
 use remora_store::Store;
 use tokio::task::JoinSet;
@@ -22,6 +23,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 pub async fn master(args: cli::Master) -> Result<()> {
     let mut signals = super::stop_signals()?;
     let public_url = args.listen.public_url.clone();
+    let providers = args.providers.open(public_url.as_ref())?;
     let port = Port::new(args.listen)?;
     match &args.ssh_key {
         Some(key) => check_ssh_key(key)?,
@@ -60,7 +62,7 @@ pub async fn master(args: cli::Master) -> Result<()> {
         duty: if args.hold { Duty::Hold } else { Duty::Full },
         public_url,
     };
-    let mut server = Server::start(store, config, vec![port.open().await?]).await;
+    let mut server = Server::start(store, config, providers, vec![port.open().await?]).await;
     tokio::select! {
         failure = server.failure() => return Err(failure),
         _ = signals.recv() => tracing::info!("shutting down; running tasks go on"),
@@ -155,7 +157,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(store: Store, config: Config, ports: Vec<OpenPort>) -> Self {
+    pub async fn start(
+        store: Store,
+        config: Config,
+        providers: Providers,
+        ports: Vec<OpenPort>,
+    ) -> Self {
         if let Err(error) = store.guarded(config.secret_keys.reseal(&store)).await {
             tracing::warn!(
                 "cannot check that every secret is encrypted with the first key: {error}"
@@ -169,10 +176,15 @@ impl Server {
         let (master, mut loops) = Master::start(store, config);
         loops.spawn(super::memory::release_freed());
         let (catalog, stopping) = (Arc::new(crate::plugins::catalog()), CancellationToken::new());
+        let providers = Arc::new(providers);
         let serving = ports.into_iter().map(|port| {
             tracing::info!("master is listening on {}", port.url.origin().ascii_serialization());
-            let router =
-                remora_api::router(master.clone(), catalog.clone(), port.url.scheme() == "https");
+            let router = remora_api::router(
+                master.clone(),
+                catalog.clone(),
+                providers.clone(),
+                port.url.scheme() == "https",
+            );
             port.serve(router, stopping.clone())
         });
         Self { serving: serving.collect(), master, loops, stopping }

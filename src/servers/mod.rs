@@ -7,6 +7,7 @@ pub mod local;
 pub mod master;
 mod memory;
 mod port;
+mod providers;
 pub mod run;
 pub mod standalone;
 pub mod worker;

@@ -10,6 +10,8 @@ use crate::{cli, plugins, show};
 pub async fn standalone(args: cli::Standalone) -> Result<()> {
     let tls_key = args.listen.tls_key.as_ref().map(std::path::absolute).transpose()?;
     let public_url = args.listen.public_url.clone();
+    let provider_secrets = args.providers.secret_files()?;
+    let providers = Box::new(args.providers.open(public_url.as_ref())?);
     let port = Port::new(args.listen)?;
     let plugins = plugins::load(&args.offer.plugins.dirs).await?;
     let sources = apply::checked(&args.paths, &plugins)?;
@@ -24,11 +26,13 @@ pub async fn standalone(args: cli::Standalone) -> Result<()> {
         retention: args.retention.into(),
         objects: args.storage.open()?,
         public_url,
+        providers,
     };
     let (mut cluster, mut worker) =
         Embedded::start(&dir, purpose, port, args.offer, plugins).await?;
     if !args.no_sandbox {
         worker.hidden.extend(CREDENTIALS.iter().map(|name| dir.join(name)).chain(tls_key));
+        worker.hidden.extend(provider_secrets);
     }
 
     let served = async {

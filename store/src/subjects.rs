@@ -52,10 +52,14 @@ subjects! {
     monitoring: MonitoringStore,
     /// The people who have signed in through a provider.
     people: PeopleStore,
+    /// Slowing down whoever guesses a password.
+    password_tries: PasswordTryStore,
     /// The schemas of workers' plugins.
     plugins: PluginStore,
     /// Pools and their slots.
     pools: PoolStore,
+    /// What it takes to ask a provider about a person again.
+    provider_sessions: ProviderSessionStore,
     /// Recovery from a failover or a restore that has lost commits.
     recovery: RecoveryStore,
     /// Idempotency keys and their replies.
@@ -64,7 +68,7 @@ subjects! {
     runs: RunStore,
     /// Sealed secrets.
     secrets: SecretStore,
-    /// Browsers' sessions.
+    /// What browsers and command lines hold in place of a token.
     sign_ins: SignInStore,
     /// Which runs were built on something that has changed since.
     staleness: StalenessStore,

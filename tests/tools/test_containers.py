@@ -6,8 +6,9 @@ import subprocess
 from datetime import UTC, datetime
 
 import pytest
+import yaml
 
-from support import REPOSITORY, output, wait_for
+from support import REPOSITORY, binary, output, wait_for
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,8 @@ def test_the_api_server_accepts_the_chart(kubectl, settings, timeout, grace):
     ("settings", "words"),
     [
         ([], "tlsSecret"),
+        (["tlsSecret=tls", "master.oidc.issuer=https://id.example.com"], "master.publicUrl"),
+        (["tlsSecret=tls", "master.ldap.url=ldaps://dc.example.com"], "master.ldap.baseDn"),
         (["tlsSecret=tls", "worker.shutdownTimeoutSeconds=10m"], "shutdownTimeoutSeconds"),
         (["tlsSecret=tls", "worker.env.REMORA_SHUTDOWN_TIMEOUT=1h"], "REMORA_SHUTDOWN_TIMEOUT"),
     ],
@@ -99,6 +102,24 @@ def test_the_chart_refuses_what_would_go_wrong_in_silence(settings, words):
 def test_without_the_charts_fence_command_the_masters_get_no_rights(setting):
     rendered = render("tlsSecret=tls", setting).stdout
     assert "kind: Deployment" in rendered and "etl-fence" not in rendered
+
+
+def test_the_charts_settings_for_signing_in_are_the_masters_own():
+    rendered = render(
+        "tlsSecret=tls",
+        "master.publicUrl=https://remora.example.com",
+        "master.oidc.issuer=https://id.example.com",
+        "master.ldap.url=ldaps://dc.example.com",
+        r"master.ldap.baseDn=dc=example\,dc=com",
+        "master.ldap.bindDn=remora@example.com",
+    )
+    (masters,) = (it for it in yaml.safe_load_all(rendered.stdout) if it["kind"] == "Deployment")
+    (container,) = masters["spec"]["template"]["spec"]["containers"]
+    env = {it["name"]: it.get("value") for it in container["env"]}
+    assert env["REMORA_LDAP_BASE_DN"] == "dc=example,dc=com"
+    assert env["REMORA_OIDC_CLIENT_SECRET_FILE"] == "/etc/remora/keys/oidc-client-secret"
+    usage = output(binary(), "master", "--help")
+    assert [name for name in env if name not in usage] == []
 
 
 def kubeconfig_of(account, site, kubectl):

@@ -37,6 +37,7 @@ const ASSETS: &[(&str, &str, &str)] = &assets! {
     "map.css": "text/css; charset=utf-8",
     "workflow.css": "text/css; charset=utf-8",
     "tables.js": "text/javascript; charset=utf-8",
+    "sign_in.css": "text/css; charset=utf-8",
 };
 
 /// In each asset's URL, so that browsers may keep them for good.

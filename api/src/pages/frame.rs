@@ -48,11 +48,16 @@ impl<S: Sync> FromRequestParts<S> for Frame {
 }
 
 pub fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
+    all_cookies(headers).find(|(found, _)| found == name).map(|(_, value)| value)
+}
+
+/// Each cookie's name and value.
+pub fn all_cookies(headers: &HeaderMap) -> impl Iterator<Item = (String, String)> {
     // Another site on this host may have set a cookie that is not ASCII.
     let lines =
         headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    let mut cookies = lines.flat_map(Cookie::split_parse).flatten();
-    cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
+    let cookies = lines.flat_map(Cookie::split_parse).flatten();
+    cookies.map(|cookie| (cookie.name().to_owned(), cookie.value().to_owned()))
 }
 
 /// A time behind any number of references, as templates pass them.

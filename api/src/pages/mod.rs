@@ -36,8 +36,10 @@ use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use frame::Frame;
-use remora_api_types::RunSummary;
+use remora_api_types::{RunSummary, login};
 use remora_core::text::Text;
+pub use sign_in::SigningIn;
+pub use sign_in::oidc::CALLBACK as OIDC_CALLBACK;
 
 use crate::error::{Error, Result};
 use crate::{Api, Routes, routed};
@@ -47,7 +49,12 @@ type Page = Result<Html<String>>;
 /// The routes that need no sign-in.
 pub fn open_routes() -> Routes {
     vec![
-        ("/sign-in", get(sign_in::form).post(sign_in::sign_in)),
+        ("/sign-in", get(sign_in::form::show).post(sign_in::form::with_token)),
+        ("/sign-in/password", post(sign_in::password::sign_in)),
+        (sign_in::oidc::BEGIN, get(sign_in::oidc::begin)),
+        (OIDC_CALLBACK, get(sign_in::oidc::callback)),
+        (login::ROUTE, get(sign_in::command_line::status).delete(sign_in::command_line::sign_out)),
+        ("/sign-out", post(sign_in::out::sign_out)),
         ("/language", get(language::switch)),
         ("/assets/{file}", get(assets::asset)),
     ]
@@ -90,7 +97,7 @@ pub fn routes() -> Routes {
         ("/alerts", get(lists::alerts)),
         ("/audit", get(lists::audit)),
         ("/settings", get(settings::form).post(settings::save)),
-        ("/sign-out", post(sign_in::sign_out)),
+        (login::PAGE, get(sign_in::command_line::form).post(sign_in::command_line::confirm)),
     ]
 }
 

@@ -3,5 +3,9 @@
 use crate::prelude::*;
 
 pub async fn checkup(api: Administrator) -> Reply<Checkup> {
-    Ok(Json(api.master.checkup().await?))
+    let (checkup, of_providers) =
+        tokio::join!(api.master.checkup(), crate::providers::findings(&api));
+    let mut checkup = checkup?;
+    checkup.findings.extend(of_providers?);
+    Ok(Json(checkup))
 }

@@ -5,6 +5,7 @@ mod database;
 mod exports;
 mod features;
 mod hosts;
+mod providers;
 #[cfg(test)]
 mod tests;
 mod zones;
@@ -17,6 +18,7 @@ pub use exports::ExportHealth;
 pub use features::missing_features;
 pub use hosts::{Fencing, Ping, Skew, SshStage};
 use indexmap::IndexMap;
+pub use providers::{directory_server, oidc_provider};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use zones::zone_rules;
@@ -59,6 +61,7 @@ pub enum Check {
     Calendars,
     Storage,
     Exports,
+    SignIn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

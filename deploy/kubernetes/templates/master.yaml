@@ -50,6 +50,24 @@ spec:
             {{- if $fences }}
             - {name: REMORA_FENCE_COMMAND, value: /etc/remora/fence/fence}
             {{- end }}
+            {{- with .Values.master.publicUrl }}
+            - {name: REMORA_PUBLIC_URL, value: {{ quote . }}}
+            {{- end }}
+            {{- if .Values.master.oidc.issuer }}
+            {{- $_ := required "`master.oidc` needs `master.publicUrl`" (or .Values.master.publicUrl .Values.master.env.REMORA_PUBLIC_URL) }}
+            - {name: REMORA_OIDC_ISSUER, value: {{ quote .Values.master.oidc.issuer }}}
+            - {name: REMORA_OIDC_CLIENT_ID, value: {{ quote .Values.master.oidc.clientId }}}
+            - {name: REMORA_OIDC_CLIENT_SECRET_FILE, value: /etc/remora/keys/oidc-client-secret}
+            {{- end }}
+            {{- if .Values.master.ldap.url }}
+            - {name: REMORA_LDAP_URL, value: {{ quote .Values.master.ldap.url }}}
+            - {name: REMORA_LDAP_KIND, value: {{ quote .Values.master.ldap.kind }}}
+            - {name: REMORA_LDAP_BASE_DN, value: {{ required "set `master.ldap.baseDn`" .Values.master.ldap.baseDn | quote }}}
+            {{- with .Values.master.ldap.bindDn }}
+            - {name: REMORA_LDAP_BIND_DN, value: {{ quote . }}}
+            - {name: REMORA_LDAP_BIND_PASSWORD_FILE, value: /etc/remora/keys/ldap-bind-password}
+            {{- end }}
+            {{- end }}
             {{- include "remora.env" .Values.master.env | nindent 12 }}
           # There is no liveness probe: a master does not listen while it waits for its database.
           readinessProbe:

@@ -5,7 +5,7 @@ use std::io::Read;
 use reqwest::Method;
 
 use super::{Browser, field, header};
-use crate::harness::{Cluster, get, http};
+use crate::harness::{Cluster, Outcome, get, http};
 
 const JOB: &str = "params: {who: x}\ntasks: {one: {sleep: 1h}}";
 const TRIGGER: &str = "/workflows/default/job/trigger";
@@ -16,9 +16,11 @@ fn a_link_signs_in_once_with_a_cookie_that_is_no_token() {
     let _master = cluster.master(0);
     let link = cluster.remora(&["sign-in"]).ok();
     let code = link.split_once("code=").unwrap().1;
+    let own = Browser::sign_in(&cluster, &cluster.admin_token).cookie;
+    let name = own.split('=').next().unwrap();
     let with = |secret: &str| Browser {
         url: cluster.url(0),
-        cookie: format!("remora_sign_in={secret}"),
+        cookie: format!("{name}={secret}"),
         csrf: String::new(),
     };
     assert_eq!(with(code).get("/").status(), 303);
@@ -50,6 +52,34 @@ fn a_link_signs_in_once_with_a_cookie_that_is_no_token() {
     cluster.postgres.query("update sign_ins set expires_at = now()");
     assert_eq!(get(&unused, None).unwrap().status(), 401);
     assert_eq!(with(secret).get("/").status(), 303);
+}
+
+#[test]
+fn a_sign_in_ends_when_another_replaces_it_and_for_no_dead_link_or_other_installation() {
+    let (cluster, neighbour) = (Cluster::new(), Cluster::new());
+    let _masters = (cluster.master(0), neighbour.master(0));
+    let mut browser = Browser::sign_in(&cluster, &cluster.admin_token);
+    let link_of = |token: &str| {
+        let link = Outcome::of(cluster.command(&["sign-in"]).env("REMORA_TOKEN", token)).ok();
+        link.strip_prefix(&cluster.url(0)).unwrap().to_owned()
+    };
+
+    let dead = link_of(&cluster.token("ann", "--role viewer"));
+    cluster.remora(&["token", "revoke", "ann"]).ok();
+    let reply = browser.get(&dead);
+    assert_eq!((reply.status().as_u16(), header(&reply, "set-cookie")), (401, ""));
+    assert!(reply.text().unwrap().contains("is revoked"));
+    assert_eq!(browser.get("/").status(), 200);
+
+    // A browser sends both cookies to both, since they share a host.
+    let mut other = Browser::sign_in(&neighbour, &neighbour.admin_token);
+    assert_ne!(browser.cookie.split('=').next(), other.cookie.split('=').next());
+    let both = format!("{}; {}", other.cookie, browser.cookie);
+    (browser.cookie, other.cookie) = (both.clone(), both);
+    assert_eq!([browser.get("/").status(), other.get("/").status()], [200, 200]);
+
+    assert_eq!(browser.get(&link_of(&cluster.admin_token)).status(), 303);
+    assert_eq!([browser.get("/").status(), other.get("/").status()], [303, 200]);
 }
 
 #[test]

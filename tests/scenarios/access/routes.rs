@@ -12,7 +12,8 @@ use crate::harness::{Cluster, free_address, http, until};
 ///
 /// - `refused`: 403;
 /// - `filtered`: an answer without this namespace's things, though its own admin sees them there;
-/// - `served`: an answer, since it has nothing of any namespace.
+/// - `served`: an answer, since it has nothing of any namespace;
+/// - a status: what anyone gets from a route for signing in, with no provider and no secret.
 ///
 /// The rows are tried in order, so those that end something come last. A row ends with the values
 /// for its `{action}`.
@@ -23,6 +24,11 @@ const TABLE: &str = "
     GET    /language                                                anyone    served
     GET    /sign-in                                                 anyone    served
     POST   /sign-in                                                 anyone    served
+    POST   /sign-in/password                                        anyone    404
+    GET    /sign-in/oidc                                            anyone    404
+    GET    /sign-in/oidc/callback                                   anyone    404
+    GET    /sign-in/command-line                                    anyone    401
+    DELETE /sign-in/command-line                                    anyone    401
     POST   /hooks/{namespace}/{name}                                anyone    served
     GET    /metrics                                                 viewer    refused
 
@@ -142,6 +148,8 @@ const TABLE: &str = "
     GET    /api/v1/tokens                                           admin     refused
     POST   /api/v1/tokens                                           admin     refused
     DELETE /api/v1/tokens/{name}                                    admin     refused
+    GET    /login                                                   viewer    served
+    POST   /login                                                   viewer    served
     POST   /sign-out                                                viewer    served
 
     RPC    Link                                                     worker    refused
@@ -277,7 +285,8 @@ fn every_route_and_call_checks_the_role_and_the_namespace() {
         paths.extend(actions.is_empty().then(|| filled(path)));
         for path in &paths {
             let Some(least) = ROLES.iter().position(|role| *role == least) else {
-                let expected = if method == "POST" { 401 } else { 200 };
+                let expected =
+                    elsewhere.parse().unwrap_or(if method == "POST" { 401 } else { 200 });
                 assert_eq!(nobodies[2].call(method, path).0, expected, "{method} {path}");
                 continue;
             };

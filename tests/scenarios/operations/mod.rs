@@ -17,6 +17,7 @@ mod rewind;
 mod savepoints;
 mod sensors;
 mod shutdown;
+mod signing_in;
 
 use std::fs;
 
