@@ -21,7 +21,8 @@ NOT_PAGES = re.compile(r"/(api|assets|healthz|readyz|metrics|language|sign-in/)|
 
 
 def test_every_text_has_its_chinese():
-    checked = subprocess.run([REPOSITORY / "scripts/untranslated"], capture_output=True, text=True)
+    script = REPOSITORY / "scripts/untranslated"
+    checked = subprocess.run([script], capture_output=True, text=True, check=False)
     assert (checked.stdout, checked.stderr, checked.returncode) == ("", "", 0)
 
 

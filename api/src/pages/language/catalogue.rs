@@ -19,8 +19,8 @@ macro_rules! files {
 }
 
 const FILES: &[&str] = &files![
-    "pages", "forms", "messages", "access", "sign_in", "alerts", "editor", "manage", "map",
-    "repairs"
+    "pages", "forms", "messages", "problems", "access", "sign_in", "alerts", "editor", "manage",
+    "map", "repairs"
 ];
 
 /// It is read when the first page is asked for in Chinese.
@@ -36,7 +36,8 @@ pub struct Catalogue {
     phrases: HashMap<&'static str, &'static str>,
     /// The messages that have no holes.
     whole: HashMap<String, &'static str>,
-    patterns: Vec<(Pattern, &'static str)>,
+    /// By their first byte. Those that begin with a hole have none.
+    patterns: HashMap<Option<u8>, Vec<(Pattern, &'static str)>>,
 }
 
 impl Catalogue {
@@ -57,12 +58,17 @@ impl Catalogue {
                     it if it.holes.is_empty() => {
                         catalogue.whole.entry(form).or_insert(translation);
                     }
-                    pattern => catalogue.patterns.push((pattern, translation)),
+                    pattern => {
+                        let alike = catalogue.patterns.entry(pattern.first_byte()).or_default();
+                        alike.push((pattern, translation));
+                    }
                 }
             }
         }
         // If the steps run out, the most telling patterns have been tried.
-        catalogue.patterns.sort_by_key(|(pattern, _)| std::cmp::Reverse(pattern.weight));
+        for alike in catalogue.patterns.values_mut() {
+            alike.sort_by_key(|(pattern, _)| std::cmp::Reverse(pattern.weight));
+        }
         catalogue
     }
 
@@ -168,7 +174,9 @@ impl Search<'_> {
             return None;
         }
         let mut best = None::<Reading>;
-        for (pattern, translation) in &self.catalogue.patterns {
+        let (patterns, first) = (&self.catalogue.patterns, self.text[span.clone()].bytes().next()?);
+        let candidates = [Some(first), None].into_iter().filter_map(|key| patterns.get(&key));
+        for (pattern, translation) in candidates.flatten() {
             for filling in pattern.fillings(self.text, span.clone(), &mut self.steps) {
                 let reading = self.read_as(pattern, translation, filling, depth);
                 let to_beat = best.as_ref().map_or(0, |best| best.weight);
@@ -287,6 +295,37 @@ exit code {number}: {text} => 退出码 {}：{}
             Piece::Words(String::new()),
         ];
         assert_eq!(Catalogue::parse(&[ENTRIES]).translate(&message).unwrap().0, pieces);
+    }
+
+    /// Messages as `core` puts them together, against the real catalogue.
+    #[test]
+    fn composed_messages_are_translated_to_their_ends() {
+        for (english, chinese) in [
+            (
+                "load: run 5 failed: each: 1 of 40 items failed (each[3]): the process exited with \
+                 code 1. A later run has succeeded",
+                "load：运行 5 失败：each：40 个条目中有 1 个失败（each[3]）：进程以退出码 1 结束。\
+                 之后的运行已成功",
+            ),
+            ("rejected by admin: it is too late: wait", "由 admin 驳回：it is too late: wait"),
+            ("marked failed by ann: run 3 failed", "由 ann 标记为失败：run 3 failed"),
+            (
+                "retry requested by ann, of a, retry, on version 3, with day corrected",
+                "ann 请求了重试：a, retry，使用版本 3，并更正了 day",
+            ),
+            (
+                "a worker with the shell plugin and the label gpu=1, for the namespace ml; none is \
+                 online and taking work",
+                "符合要求的工作节点（要求：shell 插件，标签 gpu=1，服务于命名空间 ml）；\
+                 目前没有在线且接收任务的节点",
+            ),
+            (
+                "application app_1 failed: the process was killed",
+                "应用 app_1 失败：the process was killed",
+            ),
+        ] {
+            assert_eq!(CHINESE.translate(&english.into()).unwrap().to_string(), chinese);
+        }
     }
 
     #[test]

@@ -64,6 +64,10 @@ impl Pattern {
         Self { start: words.remove(0), holes: kinds.into_iter().zip(words).collect(), weight }
     }
 
+    pub fn first_byte(&self) -> Option<u8> {
+        self.start.bytes().next()
+    }
+
     /// The ways in which `text[span]` fills the holes, with the shortest first hole first. Each try
     /// costs one of `steps`.
     pub fn fillings(
