@@ -81,7 +81,7 @@ def open_page(browser):
         contexts.append(browser.new_context(**options))
         contexts[-1].set_default_timeout(DEADLINE_MS)
         page = contexts[-1].new_page()
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda it: POLICY.search(it.text) and faults.append(it.text))
         return page
 

@@ -1,4 +1,4 @@
-"""Debian's nginx in front of masters, set up as docs/how-to/serve-behind-a-proxy.md says."""
+"""Debian's nginx in front of masters, set up as docs/reference/proxy.md says."""
 
 import re
 import signal
@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from browser import provided
 from support import REPOSITORY, free_port, wait_for
 
-GUIDE = REPOSITORY / "docs/how-to/serve-behind-a-proxy.md"
+GUIDE = REPOSITORY / "docs/reference/proxy.md"
 TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 
 

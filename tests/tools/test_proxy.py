@@ -1,4 +1,4 @@
-"""Follows docs/how-to/serve-behind-a-proxy.md, and switches the language on the way."""
+"""Follows docs/reference/proxy.md, and switches the language on the way."""
 
 import json
 import os
