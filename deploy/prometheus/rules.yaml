@@ -62,3 +62,8 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The database has gone back in time, and runs wait for a person. See `remora recovery`.
+      - alert: RemoraLosesExports
+        expr: sum by (sink) (increase(remora_exports_dropped_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Spans or lineage events have been dropped. `remora doctor` has the cause.

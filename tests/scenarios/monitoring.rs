@@ -22,6 +22,24 @@ fn until_metrics(cluster: &Cluster, expected: &[(&str, f64)]) {
 }
 
 #[test]
+fn requests_are_counted_by_their_pattern_also_when_they_are_refused() {
+    let cluster = Cluster::new();
+    let _master = cluster.master(0);
+    let token = Some(&*cluster.admin_token);
+    let asked = [("/api/v1/runs/7", token), ("/api/v1/runs/8", token), ("/api/v1/runs/7", None)];
+    for (path, token) in asked.into_iter().chain([("/healthz/secret-name", token)]) {
+        get(&format!("{}{path}", cluster.url(0)), token).unwrap();
+    }
+    let (metrics, labels) = (scrape(&cluster), r#"method="GET",route="/api/v1/runs/{run}""#);
+    assert_eq!(metrics[&format!("http_requests_total{{{labels},status=\"404\"}}")], 2.0);
+    assert_eq!(metrics[&format!("http_requests_total{{{labels},status=\"401\"}}")], 1.0);
+    assert_eq!(metrics[&format!("http_request_seconds_count{{{labels}}}")], 3.0);
+    assert_eq!(metrics["http_requests_in_flight"], 1.0);
+    assert!(metrics.keys().any(|name| name.contains(r#"route="other""#)));
+    assert!(metrics.keys().all(|name| !name.contains("secret-name")));
+}
+
+#[test]
 fn metrics_and_logs_tell_of_a_queue_a_tick_and_a_recovery() {
     let mut cluster = Cluster::new();
     cluster.master_flags.push("--log-format=json".to_owned());
