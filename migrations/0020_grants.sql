@@ -1,4 +1,5 @@
 -- People, the roles that they and their groups have, tokens that expire, and sign-ins and refusals in the audit trail.
+-- A version's approvals may now have `approvers`.
 
 -- Whoever has signed in through a provider.
 create table people (
@@ -11,6 +12,8 @@ create table people (
     is_lapsed boolean not null default false, -- it no longer does, so their sign-ins and tokens are refused
     unique (provider, subject)
 );
+
+create index people_of_group on people using gin (groups);
 
 -- A grant goes by name, so that it can be made before its person first signs in.
 create table grants (
@@ -43,6 +46,8 @@ select id, name, hash, role, namespaces, serves, person_id, last_used_at
 from tokens where revoked_at is null and (expires_at > now()) is not false;
 
 alter table cascades alter reach type text[] using case when reach is not null then array[reach] end;
+
+alter table requests add rights jsonb; -- of the caller whom the reply was for
 
 alter table audit add kind text not null default 'change';
 create index audit_of_run on audit (run_id, id) where run_id is not null;

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use remora_core::Timestamp;
-use remora_core::access::{GranteeKind, Rights, Role, WorkerScope};
+use remora_core::access::{Grantee, GranteeKind, Rights, Role, WorkerScope};
 use remora_core::id::{QualifiedName, RunId};
 use remora_core::text::Text;
+use remora_core::workflow::check_name;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -92,6 +93,13 @@ pub struct Grant {
     pub people_count: u32,
 }
 
+impl Grant {
+    /// How many people it applies to beyond those in `people`.
+    pub fn unnamed_people(&self) -> usize {
+        self.people_count as usize - self.people.len()
+    }
+}
+
 /// Names a grant: by `person` or `group`, and by `namespace` or `everywhere`.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -101,6 +109,19 @@ pub struct GrantKey {
     pub namespace: Option<String>,
     /// For all namespaces, and for the cluster itself.
     pub everywhere: bool,
+}
+
+impl GrantKey {
+    /// Its holder, and its namespace unless it is for everywhere. That must be asked for, so that a
+    /// forgotten namespace does not give a role in all of them.
+    pub fn checked(&self) -> Result<(Grantee, Option<&str>), String> {
+        let to = Grantee::one_of(self.person.as_deref(), self.group.as_deref())?;
+        match (self.namespace.as_deref(), self.everywhere) {
+            (Some(name), false) => check_name(name).map(|()| (to, Some(name))),
+            (None, true) => Ok((to, None)),
+            _ => Err("give either a namespace or `everywhere`".to_owned()),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -124,6 +145,15 @@ pub struct GrantTest {
     pub person: Option<String>,
     /// As if they were in this group too.
     pub group: Option<String>,
+}
+
+impl GrantTest {
+    pub fn check(&self) -> Result<(), String> {
+        let person = self.person.iter().map(|name| Grantee::new(GranteeKind::Person, name));
+        let group = self.group.iter().map(|name| Grantee::new(GranteeKind::Group, name));
+        let named: Vec<_> = person.chain(group).collect::<Result<_, _>>()?;
+        if named.is_empty() { Err("give `person`, `group` or both".to_owned()) } else { Ok(()) }
+    }
 }
 
 /// What someone would get, in the namespaces that the caller administers.

@@ -16,6 +16,9 @@ pub struct Lineage {
     pub needs: Vec<Dependency>,
     /// What needs it, likewise.
     pub needed_by: Vec<Dependency>,
+    /// How many workflows need it in namespaces that the caller does not reach.
+    #[serde(default)]
+    pub out_of_reach: usize,
     /// There are more dependencies than a reply holds.
     pub is_cut_short: bool,
 }
@@ -26,7 +29,7 @@ pub struct Dependency {
     pub workflow: String,
     pub needs: String,
     pub kind: LinkKind,
-    /// The task that waits or calls. Left out for a namespace that the token does not reach.
+    /// The task that waits or calls.
     pub task: Option<String>,
     /// The one task that a `wait_for` waits for.
     pub needed_task: Option<String>,

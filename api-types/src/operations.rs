@@ -77,9 +77,19 @@ macro_rules! for_each_operation {
             get "/secrets" list_secrets() ?SecretQuery -> Page<SecretSummary>, "List the names of secrets";
             put "/secrets/{name}" set_secret(name: &str) ?InNamespace +SecretValue -> (), "Store a secret";
             delete "/secrets/{name}" delete_secret(name: &str) ?DeleteSecretQuery -> (), "Delete a secret";
-            get "/tokens" list_tokens() -> Page<Token>, "List the tokens that are in force";
+            get "/tokens" list_tokens() -> Page<Token>, "List the tokens that have not been revoked";
             post "/tokens" create_token() +TokenRequest -> NewToken, "Make a token";
-            delete "/tokens/{name}" revoke_token(name: &str) -> (), "End a token";
+            delete "/tokens/{name}" revoke_token(name: &str) ?OfPerson -> (), "End a token";
+            get "/me" get_me() -> Me, "Show who the caller is, with their roles";
+            get "/me/tokens" list_own_tokens() -> Page<Token>, "List a signed-in person's own tokens";
+            post "/me/tokens" create_own_token() +TokenRequest -> NewToken, "Make a token that acts for a signed-in person";
+            delete "/me/tokens/{name}" revoke_own_token(name: &str) -> (), "End one of a signed-in person's own tokens";
+            get "/grants" list_grants() ?GrantQuery -> Page<Grant>, "List the roles of people and groups";
+            put "/grants" set_grant() ?GrantKey +GrantRole -> Granted, "Give a person or a group a role";
+            delete "/grants" delete_grant() ?GrantKey -> (), "Take a role away";
+            get "/grants/test" test_grants() ?GrantTest -> TestedGrants, "Show the roles that a person or a member of a group gets";
+            get "/people" list_people() -> Page<PersonSummary>, "List who has signed in through a provider";
+            delete "/people/{name}" remove_person(name: &str) -> (), "Sign a person out, and delete their tokens and grants";
             post "/sign-in-links" create_sign_in_link() -> SignInLink, "Make a link that signs a browser in, once, as the caller";
             get "/openapi.json" get_openapi() -> serde_json::Map<String, serde_json::Value>, "This document";
         }

@@ -170,7 +170,25 @@ callers! {
     Reader => Read, "viewer";
     Runner => Run, "runner";
     Operator => Operate, "operator";
+    Granter => Grant, "admin";
     Administrator => Administer, "admin";
+}
+
+/// A caller with any role, or with none.
+pub struct Anyone(pub Caller);
+
+impl FromRequestParts<Api> for Anyone {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Api) -> Result<Self> {
+        Ok(Self(parts.extensions.get().cloned().expect("`admit` has run")))
+    }
+}
+
+impl OperationInput for Anyone {
+    fn operation_input(_: &mut GenContext, operation: &mut Operation) {
+        operation.description = Some("It needs no role.".to_owned());
+    }
 }
 
 pub fn check_permission(caller: &Caller, permission: Permission) -> Result<()> {
@@ -182,7 +200,7 @@ pub fn check_permission(caller: &Caller, permission: Permission) -> Result<()> {
         _ if *rights == Rights::default() => {
             format!("{who} has no role yet: ask an admin for a grant")
         }
-        Permission::Read | Permission::Run | Permission::Operate => {
+        _ if caller.may_hold_locally(permission) => {
             format!("{who} needs the role {role} for this, but has only: {rights}")
         }
         _ => format!("{who} needs the role {role} everywhere for this, but has only: {rights}"),
@@ -240,11 +258,6 @@ impl Authorized {
     /// The namespaces in which the caller has the permission, or `None` for all.
     pub fn reach(&self) -> Option<&[String]> {
         self.reach.as_deref()
-    }
-
-    /// Only until the overview calls `reach`.
-    pub fn namespace(&self) -> Option<&[String]> {
-        self.reach()
     }
 
     /// The namespace of a name that has none: the caller's only one, or else the default one.

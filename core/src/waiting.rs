@@ -172,8 +172,11 @@ impl Situation<'_> {
         }
         Some(match (awaits.as_ref()?, self.definition.control.as_deref()?) {
             (Awaited::Time(until), _) => (Kind::Sleep, text!("its sleep to end, at ", *until)),
-            (Awaited::Approval(question), _) => {
-                let command = format!("`remora approve {} {name}`, or `reject`", self.run.id);
+            (Awaited::Approval(question), control) => {
+                let mut command = format!("`remora approve {} {name}`, or `reject`", self.run.id);
+                if let Control::Approval { approvers: Some(approvers), .. } = control {
+                    command = format!("the decision of {approvers}, by {command}");
+                }
                 let question = question.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
                 (Kind::Approval, (command + &question).into())
             }

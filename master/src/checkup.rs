@@ -79,6 +79,8 @@ impl Master {
             doctor::calendar(&it.calendar, &it.namespace, &it.used_by, Utc::now().date_naive())
         }));
 
+        findings.extend(crate::access_checkup::findings(&self.store).await?);
+
         let secrets = self.store.secrets().sealed().await?;
         let faults = secrets.iter().filter_map(|secret| self.secret_keys().open(secret).err());
         findings.extend(doctor::secrets(secrets.len(), &faults.collect::<Vec<_>>()));

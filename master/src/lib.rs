@@ -24,6 +24,7 @@
 //!
 //! This crate is internal to Remora. Only `remora-plugin-sdk` is a public Rust API.
 
+mod access_checkup;
 pub mod alerts;
 mod artifacts;
 mod batch;

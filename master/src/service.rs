@@ -174,7 +174,10 @@ impl Master {
                 "the token {} is not a worker's: make one with `remora token create NAME --role worker`",
                 caller.name
             ))),
-            None => Err(Status::unauthenticated("the token is unknown or revoked")),
+            None => {
+                let reason = self.stored(self.store.tokens().refuse(token(metadata))).await?;
+                Err(Status::unauthenticated(reason))
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! The commands and their flags.
 
+mod access;
 mod artifacts;
 pub mod import;
 mod lineage;
@@ -13,10 +14,10 @@ mod variables;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use access::*;
 pub use artifacts::*;
 use clap::{Args, Parser, Subcommand};
 pub use lineage::*;
-use remora_core::access::Role;
 use reqwest::Url;
 pub use runs::*;
 pub use servers::*;
@@ -76,7 +77,13 @@ pub enum Online {
     /// Show what is in doubt after a failover or a restore, and let held runs go on
     Recovery(ShowOr<RecoveryAction>),
     /// Create, list and revoke tokens
-    Token(Token),
+    Token(OnMasterOrDatabase<TokenAction>),
+    /// Give people and groups a role in a namespace; list, test and delete such grants
+    Grant(OnMasterOrDatabase<GrantAction>),
+    /// List who has signed in through a provider
+    People(ShowOr<PeopleAction>),
+    /// Show who you are to the master, and your roles
+    Whoami(Common),
     /// Set, list and delete secrets
     Secret(Secret),
     /// Set, list and delete variables
@@ -216,37 +223,6 @@ pub struct PluginDirs {
         value_delimiter = ':'
     )]
     pub dirs: Vec<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Token {
-    #[command(subcommand)]
-    pub action: TokenAction,
-    /// Connect to the database instead of a master, as is needed for the first token
-    #[arg(long, global = true, env = "REMORA_DATABASE_URL", hide_env_values = true)]
-    pub database_url: Option<String>,
-    #[command(flatten)]
-    pub common: Common,
-}
-
-#[derive(Subcommand)]
-pub enum TokenAction {
-    /// Print a new token. It cannot be shown again
-    Create {
-        name: String,
-        #[arg(long, value_name = "admin|operator|viewer|worker", value_parser = values::word::<Role>)]
-        role: Role,
-        /// Confine the token to one namespace. A worker's token takes several
-        #[arg(long = "namespace", value_name = "NAMESPACE", value_delimiter = ',')]
-        namespaces: Vec<String>,
-        /// A label that a worker with this token may have; the value * allows any [default: all labels]
-        #[arg(long = "label", value_name = "K=V", value_delimiter = ',', value_parser = values::pair)]
-        labels: Vec<(String, String)>,
-    },
-    /// List the tokens that have not been revoked
-    List,
-    /// Revoke a token
-    Revoke { name: String },
 }
 
 #[derive(Args)]
@@ -403,17 +379,6 @@ pub struct List {
     pub limit: u32,
     #[command(flatten)]
     pub common: Common,
-}
-
-#[derive(Args)]
-pub struct Audit {
-    #[arg(long)]
-    pub workflow: Option<String>,
-    /// Only what was done with this token
-    #[arg(long, value_name = "NAME")]
-    pub by: Option<String>,
-    #[command(flatten)]
-    pub list: List,
 }
 
 #[derive(Args)]

@@ -13,9 +13,16 @@ pub async fn lineage(cli::Lineage { workflow, common }: cli::Lineage) -> Result<
     common.send(operations::get_lineage(&namespace, &name), describe).await
 }
 
-fn describe(Lineage { workflow, needs, needed_by, is_cut_short }: &Lineage) -> String {
+fn describe(
+    Lineage { workflow, needs, needed_by, out_of_reach, is_cut_short }: &Lineage,
+) -> String {
     let upstream = tree(workflow, needs, |it| [&it.workflow, &it.needs]);
     let downstream = tree(workflow, needed_by, |it| [&it.needs, &it.workflow]);
+    let downstream = match (out_of_reach, needed_by.is_empty()) {
+        (0, _) => downstream,
+        (count, true) => format!("  {count} in other namespaces"),
+        (count, false) => format!("{downstream}\n  {count} more in other namespaces"),
+    };
     let more = if *is_cut_short { "\n\nthere are more dependencies than are shown" } else { "" };
     format!("{workflow} needs:\n{upstream}\n\n{workflow} is needed by:\n{downstream}{more}")
 }

@@ -152,12 +152,43 @@ pub const TICKS: Table<Ticks> = Table {
 pub const TOKENS: Table<Token> = Table {
     columns: &[
         ("TOKEN", |token| token.name.clone()),
+        ("PERSON", |token| or_dash(token.person.as_ref())),
         ("ROLE", |token| word(&token.role)),
         ("NAMESPACE", |token| list(token.named_namespaces())),
         ("LABELS", |token| list(token.serves.label_pairs())),
         ("CREATED AT", |token| time(token.created_at)),
+        ("LAST USED", |token| token.last_used_at.map_or("never".to_owned(), time)),
+        ("EXPIRES", |token| match token.expires_at {
+            Some(at) if token.is_expired => format!("{} (expired)", time(at)),
+            at => at.map_or("never".to_owned(), time),
+        }),
     ],
     if_empty: "no tokens",
+};
+
+pub const GRANTS: Table<Grant> = Table {
+    columns: &[
+        ("NAMESPACE", |grant| grant.namespace.clone().unwrap_or("(everywhere)".to_owned())),
+        ("TO", |grant| format!("{} {}", word(&grant.kind), grant.name)),
+        ("ROLE", |grant| word(&grant.role)),
+        ("GIVEN BY", |grant| grant.set_by.clone()),
+        ("APPLIES TO", |grant| match grant.unnamed_people() {
+            0 => list(&grant.people),
+            more => format!("{} and {more} more", list(&grant.people)),
+        }),
+    ],
+    if_empty: "no grants",
+};
+
+pub const PEOPLE: Table<PersonSummary> = Table {
+    columns: &[
+        ("PERSON", |it| it.name.clone() + if it.is_lapsed { " (shut out)" } else { "" }),
+        ("PROVIDER", |person| person.provider.clone()),
+        ("CONFIRMED AT", |person| time(person.confirmed_at)),
+        ("TOKENS", |person| person.tokens.to_string()),
+        ("GROUPS", |person| list(&person.groups)),
+    ],
+    if_empty: "nobody has signed in through a provider",
 };
 
 pub const WORKERS: Table<WorkerSummary> = Table {

@@ -374,7 +374,11 @@ impl Apply<'_> {
         let awaited: Vec<(String, String, String)> = select.all(tx).await?;
         let dropped = awaited.into_iter().find(|(task, ..)| workflow.task(task).is_none());
         let Some((task, namespace, name)) = dropped else { return Ok(()) };
-        let (own, user) = (&workflow.name, WorkflowName { namespace, name });
+        let user = crate::sharing::dependent_as_seen_from(
+            self.namespace,
+            &WorkflowName { namespace, name },
+        );
+        let own = &workflow.name;
         Err(Error::Refused(format!(
             "{own} must keep its task {task}: {user} names it in `wait_for`"
         )))

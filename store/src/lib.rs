@@ -31,6 +31,7 @@ mod exports;
 mod fencing;
 mod files;
 mod grid;
+mod grants;
 mod hints;
 mod hosts;
 mod lineage;

@@ -26,16 +26,22 @@ struct LinkRow {
 }
 
 impl WorkflowStore<'_> {
-    /// With `reach`, a workflow of another namespace is named, and nothing beyond it is.
+    /// With `reach`, a workflow of another namespace is named only where a file within reach names it, and
+    /// nothing beyond it is. Those that depend on this one are only counted.
     pub async fn lineage(
         self,
         workflow: &WorkflowName,
         reach: Option<&[String]>,
     ) -> Result<Lineage> {
         let needs = self.dependencies(workflow, reach, true).await?;
-        let needed_by = self.dependencies(workflow, reach, false).await?;
+        let mut needed_by = self.dependencies(workflow, reach, false).await?;
         let is_cut_short = needs.len().max(needed_by.len()) == DEPENDENCIES_LIMIT;
-        Ok(Lineage { workflow: workflow.to_string(), needs, needed_by, is_cut_short })
+        let is_foreign = |it: &mut Dependency| {
+            reach.is_some_and(|reach| !reach.contains(&WorkflowName::from(&*it.workflow).namespace))
+        };
+        let foreign = needed_by.extract_if(.., is_foreign).map(|it| it.workflow);
+        let out_of_reach = BTreeSet::from_iter(foreign).len();
+        Ok(Lineage { workflow: workflow.to_string(), needs, needed_by, out_of_reach, is_cut_short })
     }
 
     /// Nearest first.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use remora_core::access::Rights;
 use remora_core::id::{RequestId, RunId};
 use remora_core::run::{Accepted, Amended, Answer, Plan};
 use serde::Deserialize;
@@ -17,7 +18,11 @@ pub enum Claim {
     Granted,
     /// Another try of the same request is under way.
     Busy,
-    Answered(Vec<u8>),
+    /// With the rights of the caller whom the reply was for.
+    Answered {
+        reply: Vec<u8>,
+        rights: Rights,
+    },
     UsedByOtherRequest,
 }
 
@@ -58,12 +63,15 @@ impl RequestStore<'_> {
                 returning id
              )
              select exists (table granted), (select fingerprint = $fingerprint from requests where id = $id),
-                (select reply from requests where id = $id)"
+                (select reply from requests where id = $id), (select rights from requests where id = $id)"
         );
-        Ok(match claim.one(&self.pool()).await? {
+        let (is_granted, is_same, reply, rights): (_, _, _, Option<Json<Rights>>) =
+            claim.one(&self.pool()).await?;
+        let rights = rights.unwrap_or_default().0;
+        Ok(match (is_granted, is_same, reply) {
             (true, _, _) => Claim::Granted,
             (false, Some(false), _) => Claim::UsedByOtherRequest,
-            (false, _, Some(reply)) => Claim::Answered(reply),
+            (false, _, Some(reply)) => Claim::Answered { reply, rights },
             (false, _, None) => Claim::Busy,
         })
     }
@@ -75,10 +83,18 @@ impl RequestStore<'_> {
         update.execute(&self.pool()).await
     }
 
-    /// Stores the reply, unless another try has stored one. Returns the reply that is stored.
-    pub async fn answer(self, id: RequestId, reply: &[u8]) -> Result<Option<Vec<u8>>> {
+    /// Stores the reply, unless another try has stored one. Returns the reply to give: the stored
+    /// one, if that was for a caller with the same rights.
+    pub async fn answer(
+        self,
+        id: RequestId,
+        reply: &[u8],
+        rights: &Rights,
+    ) -> Result<Option<Vec<u8>>> {
         let update = scalar!(
-            "update requests set reply = coalesce(reply, $reply), claimed_until = null where id = $id returning reply"
+            "update requests set reply = coalesce(reply, $reply), rights = coalesce(rights, $rights), claimed_until = null
+             where id = $id returning case when rights = $rights then reply else $reply end",
+            rights = Json(rights)
         );
         update.first(&self.pool()).await
     }

@@ -44,6 +44,14 @@ pub(crate) async fn check_still_shared(
     let Some(user) = users.iter().find(|user| !workflow.is_shared_with(&user.namespace)) else {
         return Ok(());
     };
-    let (own, other) = (&workflow.name, &user.namespace);
-    Err(Error::Refused(format!("{own} must stay shared with {other}: {user} depends on it")))
+    let (own, user) = (&workflow.name, dependent_as_seen_from(namespace, user));
+    Err(Error::Refused(format!("{own} must stay shared as it was: {user} depends on it")))
+}
+
+/// Names a dependent in a refusal for the people of `namespace`, who may not see those of others.
+pub(crate) fn dependent_as_seen_from(namespace: &str, dependent: &WorkflowName) -> String {
+    match dependent.namespace == namespace {
+        true => dependent.to_string(),
+        false => "a workflow of another namespace".to_owned(),
+    }
 }

@@ -46,6 +46,8 @@ subjects! {
     fencing: FencingStore,
     /// The contents of the files that workflows ship.
     files: FileStore,
+    /// The roles of people and groups.
+    grants: GrantStore,
     /// Attempts' logs.
     logs: LogStore,
     /// What the overview, the metrics and `remora doctor` show.

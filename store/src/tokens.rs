@@ -161,7 +161,8 @@ impl TokenStore<'_> {
         let mut tx = self.pool().begin().await?;
         let revoke = sql!(
             "update tokens t set revoked_at = now()
-             where name = $name and revoked_at is null and (select name from people where id = t.person_id) is not distinct from $person"
+             where name = $name and revoked_at is null and (select name from people where id = t.person_id) is not distinct from $person",
+            person = person.map(str::to_lowercase)
         );
         let name = person.map_or(name.to_owned(), |person| format!("{name} of {person}"));
         if revoke.count(&mut *tx).await? == 0 {

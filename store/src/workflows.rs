@@ -155,13 +155,13 @@ pub(crate) async fn check_nothing_needs_archived(
     workflows: &[i64],
 ) -> Result<()> {
     let select = sql!(
-        "select target.name, w.namespace, w.name, l.kind
+        "select target.namespace, target.name, w.namespace, w.name, l.kind
          from workflows target join links l on l.target_id = target.id
             join workflows w on w.id = l.workflow_id and w.version = l.version
          where target.id = any($workflows) and target.state = 'archived' and w.state <> 'archived' limit 1"
     );
-    let link: Option<(String, String, String, String)> = select.first(tx).await?;
-    let Some((target, namespace, name, kind)) = link else { return Ok(()) };
-    let user = WorkflowName { namespace, name };
+    let link: Option<(String, String, String, String, String)> = select.first(tx).await?;
+    let Some((own, target, namespace, name, kind)) = link else { return Ok(()) };
+    let user = crate::sharing::dependent_as_seen_from(&own, &WorkflowName { namespace, name });
     Err(Error::Refused(format!("{target} cannot be archived: {user} names it in `{kind}`")))
 }

@@ -14,13 +14,14 @@ struct LineagePage {
     frame: Frame,
     workflow: WorkflowSummary,
     lists: [(&'static str, Vec<Dependency>); 2],
+    out_of_reach: usize,
     is_cut_short: bool,
 }
 
 pub async fn lineage(api: Reader, frame: Frame, Path(name): Path<WorkflowName>) -> Page {
     let workflow = workflows::summary(&api, &name).await?;
-    let Lineage { needs, needed_by, is_cut_short, .. } =
+    let Lineage { needs, needed_by, out_of_reach, is_cut_short, .. } =
         api.store.workflows().lineage(&name, api.reach()).await?;
     let lists = [("What it needs", needs), ("What needs it", needed_by)];
-    render(LineagePage { frame, workflow, lists, is_cut_short })
+    render(LineagePage { frame, workflow, lists, out_of_reach, is_cut_short })
 }

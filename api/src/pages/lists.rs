@@ -45,7 +45,6 @@ lists! {
     calendars: Calendars<CalendarSummary>, "calendars.html", v1::calendars::list_calendars, [];
     variables: Variables<Variable>, "variables.html", v1::variables::list_variables, ["namespace"];
     backfills: Backfills<BackfillSummary>, "backfills.html", v1::backfills::list_backfills, [];
-    audit: Audit<AuditEntry>, "audit.html", v1::audit::list_audit, ["workflow", "run", "by", "kind"];
 }
 
 #[derive(Template)]

@@ -1,10 +1,12 @@
 //! The pages. They are rendered here, from `templates/`, and work without the scripts in `assets/`,
 //! which keep a page fresh, move the graph and follow a log.
 
+mod access;
 mod actions;
 mod artifacts;
 mod assets;
 mod cascade;
+mod audit;
 mod editor;
 mod frame;
 mod gantt;
@@ -17,7 +19,6 @@ mod lists;
 mod logs;
 mod map;
 mod overview;
-#[allow(dead_code)]
 mod rights;
 mod run;
 mod settings;
@@ -95,7 +96,14 @@ pub fn routes() -> Routes {
         ("/backfills", get(lists::backfills)),
         ("/backfills/{backfill}/cancel", actions::route::<actions::CancelBackfill>()),
         ("/alerts", get(lists::alerts)),
-        ("/audit", get(lists::audit)),
+        ("/audit", get(audit::audit)),
+        ("/tokens", get(access::tokens)),
+        ("/tokens/new", get(access::token_form).post(access::make_token)),
+        ("/tokens/{name}/revoke", actions::route::<actions::RevokeToken>()),
+        ("/grants", get(access::grants)),
+        ("/grants/{action}", actions::route::<actions::OnGrant>()),
+        ("/people", get(access::people)),
+        ("/people/{name}/remove", actions::route::<actions::RemovePerson>()),
         ("/settings", get(settings::form).post(settings::save)),
         (login::PAGE, get(sign_in::command_line::form).post(sign_in::command_line::confirm)),
     ]

@@ -125,7 +125,7 @@ impl Item {
 }
 
 pub async fn overview(api: Reader, frame: Frame) -> Page {
-    let mut found = api.store.monitoring().overview(api.namespace(), SHOWN).await?;
+    let mut found = api.store.monitoring().overview(api.reach(), SHOWN).await?;
     let failing = found.failing.iter_mut().map(|it| &mut it.run);
     link_reasons(&api, failing.chain(&mut found.with_failed_task).collect()).await?;
     let workers = api.store.workers().list().await?;
@@ -180,7 +180,7 @@ pub async fn overview(api: Reader, frame: Frame) -> Page {
         let title = format!("Worker {}", worker.name);
         person.push(Item::elsewhere(title, "/workers", trouble, Some(worker.heard_at)));
     }
-    let calendars = api.store.calendars().list(api.namespace()).await?;
+    let calendars = api.store.calendars().list(api.reach()).await?;
     for calendar in calendars.iter().filter(|it| !it.used_by.is_empty()) {
         let Some(warning) = &calendar.warning else { continue };
         let message =
@@ -203,7 +203,7 @@ pub async fn overview(api: Reader, frame: Frame) -> Page {
     let failed = with_failed_task.chain(found.failing.into_iter().map(Item::failing)).collect();
     let late = late.chain(found.without_run.into_iter().map(Item::without_run)).collect();
     api.master.catch_up_on_staleness().await?;
-    let stale = api.store.staleness().list(api.namespace(), SHOWN).await?;
+    let stale = api.store.staleness().list(api.reach(), SHOWN).await?;
     let stale = stale.iter().map(|(run, since)| {
         Item::of(run, None, run.stale_reason.clone().unwrap_or_default(), Some(*since))
     });

@@ -28,6 +28,14 @@ impl Frame {
         self.may_operate_in(WorkflowName::from(&*workflow.to_string()).namespace)
     }
 
+    pub fn may_grant(&self) -> bool {
+        self.caller.as_ref().is_some_and(|caller| caller.may(Permission::Grant))
+    }
+
+    pub fn may_make_own_token(&self) -> bool {
+        self.caller.as_ref().is_some_and(|caller| caller.as_token_maker().is_ok())
+    }
+
     fn may_in(&self, permission: Permission, namespace: &str) -> bool {
         self.caller.as_ref().is_some_and(|caller| caller.may_in(permission, namespace))
     }

@@ -85,7 +85,7 @@ pub async fn run(api: Reader, frame: Frame, Path(id): Path<RunId>) -> Page {
             listed,
             skip,
             run_actions: run.snapshot().allowed_actions(None),
-            task_actions: run.snapshot().allowed_actions(Some(&task.name)),
+            task_actions: crate::v1::gates::task_actions(&api, &run, &task.name),
         })
     })
 }

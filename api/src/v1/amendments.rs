@@ -21,6 +21,9 @@ pub async fn read(
         Some(VersionChoice::Latest) => (Some(find(api, run, None).await?), true),
         Some(VersionChoice::Number(number)) => (Some(find(api, run, Some(number)).await?), false),
     };
+    if let Some(chosen) = chosen.as_ref().filter(|_| !follows_latest) {
+        super::gates::check_move(api, run, chosen).await?;
+    }
     let version = chosen.map(|it| it.for_amendment());
     Ok(Amendment { version, params, follows_latest, takes_current_vars: false })
 }

@@ -1,5 +1,6 @@
 //! Making, following and cancelling backfills.
 
+use remora_core::access::ClosedGates;
 use remora_core::upstream::Window;
 use remora_store::NewBackfill;
 
@@ -26,6 +27,8 @@ pub async fn backfill(
         return Err(Error::invalid("`downstream` needs the tasks to begin with, in `only`"));
     }
     let only = version.workflow.select(&only, downstream).map_err(Error::invalid)?;
+    let gates = ClosedGates::of(&version.workflow, &api.caller);
+    gates.check_selection(&only).map_err(|reason| api.forbidden(reason))?;
     // A run of every task is a whole run, however they were chosen.
     let is_some = (1..version.workflow.tasks().len()).contains(&only.len());
     super::recovery::wait_for_replay(&api).await?;

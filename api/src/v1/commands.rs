@@ -163,6 +163,7 @@ impl Sender {
     async fn submit(&self, id: RunId, verb: Verb) -> Result<std::result::Result<Plan, Refusal>> {
         let (Self { api, request, seen, .. }, run) = (self, self.summary(id).await?);
         self.check_arguments(id, &verb).await?;
+        super::gates::check_command(api, &run, &verb).await?;
         // A restart that meets another under way is the same restart, and not the next.
         let now =
             if matches!(verb, Verb::Restart(_)) { run.generation } else { run.coming_generation() };

@@ -32,7 +32,7 @@ pub use remora_api_types::IDEMPOTENCY_KEY_HEADER as KEY_HEADER;
 
 pub const KEY_PATTERN: &str = "^[!-~]{1,200}$";
 /// Their replies are secrets, which the database must not hold.
-pub const NEVER_STORED: [&str; 2] = ["/tokens", "/sign-in-links"];
+pub const NEVER_STORED: [&str; 3] = ["/tokens", "/me/tokens", "/sign-in-links"];
 const CLAIM_LEASE: Duration = Duration::from_secs(3);
 const CLAIM_POLL: Duration = Duration::from_millis(50);
 /// How long a repeat waits for the request that holds its key. The command line then tries again.
@@ -43,8 +43,21 @@ const CLAIM_WAIT_LIMIT: Duration = Duration::from_secs(20);
 pub struct IdempotentId(pub RequestId);
 
 impl IdempotentId {
+    /// A person's keys are theirs whichever sign-in or token they come with, so that a repeat after a new
+    /// sign-in starts nothing twice.
+    fn of_caller(caller: &Caller, credential: &Credential, key: &[u8]) -> Self {
+        match &caller.person {
+            Some(person) => Self::of_owner(&format!("person {} ", person.id), key),
+            None => Self::of(credential, key),
+        }
+    }
+
     pub fn of(credential: &Credential, key: &[u8]) -> Self {
-        let digest = Sha256::new().chain_update(credential.secret()).chain_update(key).finalize();
+        Self::of_owner(credential.secret(), key)
+    }
+
+    fn of_owner(owner: &str, key: &[u8]) -> Self {
+        let digest = Sha256::new().chain_update(owner).chain_update(key).finalize();
         Self(RequestId(*digest.first_chunk().expect("it has 32 bytes")))
     }
 }
@@ -78,7 +91,7 @@ pub async fn replay(
         return Ok(next.run(request).await);
     }
 
-    let IdempotentId(id) = IdempotentId::of(&credential, key.as_bytes());
+    let IdempotentId(id) = IdempotentId::of_caller(&caller, &credential, key.as_bytes());
     let (mut parts, body) = request.into_parts();
     let body = limits::read(parts.uri.path(), body).await?;
     let fingerprint =
@@ -93,7 +106,9 @@ pub async fn replay(
                 let message = "a request with this idempotency key is still under way: try again";
                 return Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, message));
             }
-            Claim::Answered(reply) => {
+            // The reply may show what this caller may not see. The handler checks that, as after a crash.
+            Claim::Answered { rights, .. } if !caller.rights.covers(&rights) => break,
+            Claim::Answered { reply, .. } => {
                 return Ok(([(header::CONTENT_TYPE, "application/json")], reply).into_response());
             }
             Claim::UsedByOtherRequest => {
@@ -112,7 +127,7 @@ pub async fn replay(
     drop(renewal);
     if parts.status.is_success() {
         // A repeat may have answered first, if this master was frozen for longer than the lease.
-        reply = requests.answer(id, &reply).await?.map_or(reply, Into::into);
+        reply = requests.answer(id, &reply, &caller.rights).await?.map_or(reply, Into::into);
     } else if parts.status.is_client_error() {
         requests.release(id).await?;
     }

@@ -13,16 +13,19 @@ mod checkup;
 pub mod commands;
 mod download;
 pub mod file_diffs;
+pub mod gates;
+pub mod grants;
 pub mod idempotency;
 pub mod logs;
 mod openapi;
+pub mod own_tokens;
 pub mod pools;
 pub mod recovery;
 pub mod runs;
 mod secrets;
 pub mod status;
 mod strictness;
-mod tokens;
+pub mod tokens;
 pub mod variables;
 pub mod workers;
 pub mod workflows;
@@ -42,8 +45,9 @@ use crate::{Api, Routes, access, no_such_method, routed};
 mod handlers {
     pub use super::{
         alerts::*, apply::*, artifacts::*, audit::*, backfills::*, bulk::*, calendars::*,
-        cascades::*, checkup::*, commands::*, logs::*, openapi::*, pools::*, recovery::*, runs::*,
-        secrets::*, status::*, tokens::*, variables::*, workers::*, workflows::*, zones::*,
+        cascades::*, checkup::*, commands::*, grants::*, logs::*, openapi::*, own_tokens::*,
+        pools::*, recovery::*, runs::*, secrets::*, status::*, tokens::*, variables::*, workers::*,
+        workflows::*, zones::*,
     };
 }
 

@@ -20,8 +20,12 @@ pub async fn create_token(api: Administrator, Body(holder): Body<TokenRequest>) 
     Ok(Json(NewToken { token, warnings }))
 }
 
-pub async fn revoke_token(api: Administrator, Path(name): Path<String>) -> Result<NoContent> {
-    let revoked = api.store.tokens().revoke(&name, None, &api.caller.name).await?;
+pub async fn revoke_token(
+    api: Administrator,
+    Path(name): Path<String>,
+    Query(OfPerson { person }): Query<OfPerson>,
+) -> Result<NoContent> {
+    let revoked = api.store.tokens().revoke(&name, person.as_deref(), &api.caller.name).await?;
     revoked.map(|()| NoContent).map_err(|error| Error::not_found(error.to_string()))
 }
 

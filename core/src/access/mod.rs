@@ -1,5 +1,6 @@
 //! Who calls, and what they may do.
 
+mod approvers;
 mod grant;
 mod rights;
 mod token;
@@ -7,6 +8,7 @@ mod worker_scope;
 
 use std::collections::BTreeSet;
 
+pub use approvers::{Approvers, ClosedGates};
 pub use grant::{Grantee, GranteeKind, Identity, check_group, person_name};
 pub use rights::{Permission, Rights, Role};
 use serde::Deserialize;
@@ -24,9 +26,6 @@ pub struct Caller {
     /// The name of the token, if the caller came with one.
     pub token: Option<String>,
     pub rights: Rights,
-    /// Only until the settings page shows `rights`.
-    pub role: Role,
-    pub namespace: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,22 +58,13 @@ impl Caller {
     /// With both, the token is the person's, and has only the rights that both have.
     pub fn new(token: Option<TokenFacts>, person: Option<PersonFacts>) -> Option<Self> {
         let of_token = token.as_ref().map(|it| Rights::with_role(it.role, it.namespaces.as_ref()));
-        let role = token.as_ref().map_or(Role::Viewer, |it| it.role);
-        let namespace = token.as_ref().and_then(|it| it.namespaces.as_ref()?.first().cloned());
         let token = token.map(|token| token.name);
         let Some(PersonFacts { id, name, groups, grants }) = person else {
-            return Some(Self {
-                name: token.clone()?,
-                person: None,
-                token,
-                rights: of_token?,
-                role,
-                namespace,
-            });
+            return Some(Self { name: token.clone()?, person: None, token, rights: of_token? });
         };
         let granted = Rights::from_iter(grants);
         let rights = of_token.map_or(granted.clone(), |limit| granted.limited_to(&limit));
-        Some(Self { name, person: Some(Person { id, groups }), token, rights, role, namespace })
+        Some(Self { name, person: Some(Person { id, groups }), token, rights })
     }
 
     /// Whether the caller has the permission anywhere.
@@ -99,7 +89,7 @@ impl Caller {
     }
 
     /// Whether a role in one namespace can give this caller the permission.
-    fn may_hold_locally(&self, permission: Permission) -> bool {
+    pub fn may_hold_locally(&self, permission: Permission) -> bool {
         match permission {
             Permission::Read | Permission::Run | Permission::Operate => true,
             // A confined admin's token was handed out as one that cannot let anyone else in.

@@ -55,6 +55,11 @@ impl Role {
     /// The roles that a person or a group can have.
     pub const OF_PEOPLE: [Self; 4] = [Self::Viewer, Self::Runner, Self::Operator, Self::Admin];
 
+    pub fn for_people(self) -> Result<Self, String> {
+        let refusal = || "the role worker is for workers' tokens, and not for people".to_owned();
+        Self::OF_PEOPLE.contains(&self).then_some(self).ok_or_else(refusal)
+    }
+
     pub fn allows(self, permission: Permission) -> bool {
         match permission.least_role() {
             Self::Worker => self == Self::Worker,
@@ -83,6 +88,11 @@ impl Rights {
 
     pub fn role_in(&self, namespace: &str) -> Option<Role> {
         self.namespaces.get(namespace).copied().or(self.everywhere)
+    }
+
+    /// The highest role in any place.
+    pub fn highest(&self) -> Option<Role> {
+        self.namespaces.values().max().copied().max(self.everywhere)
     }
 
     pub fn allows_everywhere(&self, permission: Permission) -> bool {

@@ -81,12 +81,8 @@ impl TokenRequest {
     pub fn checked_for(self, caller: &Caller) -> Result<TokenSpec, String> {
         let person = caller.as_token_maker()?;
         let spec = self.checked()?;
-        if spec.role == Role::Worker {
-            return Err("a person's token cannot have the role worker".to_owned());
-        }
-        let (rights, role) = (&caller.rights, Some(spec.role));
-        let highest = rights.namespaces.values().max().copied().max(rights.everywhere);
-        if highest < role || spec.namespaces.iter().any(|it| rights.role_in(it) < role) {
+        let (rights, role) = (&caller.rights, Some(spec.role.for_people()?));
+        if rights.highest() < role || spec.namespaces.iter().any(|it| rights.role_in(it) < role) {
             return Err(format!(
                 "your token cannot have the role {} where you do not: you have {rights}",
                 word(&spec.role)
@@ -101,12 +97,15 @@ impl TokenRequest {
 }
 
 impl Caller {
-    /// The ID of the person, if they may make a token of their own. A token may not, or it could
+    /// The ID of the person, if they may manage their own tokens. A token may not, or it could
     /// renew itself for ever.
     pub fn as_token_maker(&self) -> Result<i64, String> {
         match (&self.person, &self.token) {
             (Some(person), None) => Ok(person.id),
-            _ => Err("a token cannot make a person's token: sign in as the person".to_owned()),
+            _ => {
+                Err("a token cannot make, list or revoke a person's tokens: sign in as the person"
+                    .to_owned())
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What `remora doctor` makes of the facts that masters gather: what is wrong, and how to mend it.
 
+mod access;
 mod calendars;
 mod database;
 mod exports;
@@ -12,6 +13,7 @@ mod zones;
 
 use std::collections::BTreeSet;
 
+pub use access::{expiring_token, no_grants};
 pub use calendars::calendar;
 pub use database::{DatabaseFault, DatabaseSettings, other_primaries};
 pub use exports::ExportHealth;
@@ -59,6 +61,7 @@ pub enum Check {
     Connection,
     Zones,
     Calendars,
+    Access,
     Storage,
     Exports,
     SignIn,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Params;
+use crate::access::Approvers;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -80,12 +81,27 @@ impl<'a> Item<'a> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Control {
-    Workflow { name: String, params: Params },
-    WaitFor { workflow: String, task: Option<String>, period: Period },
-    Assert { that: Vec<String>, message: Option<String> },
+    Workflow {
+        name: String,
+        params: Params,
+    },
+    WaitFor {
+        workflow: String,
+        task: Option<String>,
+        period: Period,
+    },
+    Assert {
+        that: Vec<String>,
+        message: Option<String>,
+    },
     Sleep(String),
     SleepUntil(String),
-    Approval { message: Option<String> },
+    Approval {
+        message: Option<String>,
+        /// Left out when there are none, so that a version's digest stays as it was.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        approvers: Option<Approvers>,
+    },
 }
 
 /// Which runs a `wait_for` means.

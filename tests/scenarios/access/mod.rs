@@ -2,6 +2,7 @@
 
 mod cookies;
 mod namespaces;
+mod people;
 mod routes;
 pub mod tls;
 mod tokens;

@@ -101,7 +101,7 @@ fn a_token_for_a_namespace_that_has_nothing_comes_with_a_warning() {
     create("b", "worker", "sales,stock", &database).fails(0, &["namespace stock"]);
     assert_eq!(create("c", "viewer", "sales", &[]).stderr, "");
     assert_eq!(create("d", "viewer", "default", &[]).stderr, "");
-    create("e", "viewer", "sales,default", &[]).fails(2, &["only a worker's token"]);
+    assert_eq!(create("e", "viewer", "sales,default", &[]).stderr, "");
 }
 
 #[test]

@@ -343,7 +343,8 @@ fn a_team_depends_only_on_what_is_shared_with_it_and_rebuilds_only_its_own() {
     apply(&cluster.admin_token, "other", "after: data/feed").fails(2, &["`shared_with`"]);
     apply(&sales, "report", "after: data/feed").ok();
     apply(&sales, "forecast", "after: report").ok();
-    apply(&data, "feed", "after: internal").fails(2, &["must stay shared with sales"]);
+    apply(&data, "feed", "after: internal")
+        .fails(2, &["must stay shared", "a workflow of another namespace"]);
 
     backfill(&cluster, "data/internal", &[]).ok();
     let forecast = only_run(&cluster, "sales/forecast");
@@ -360,8 +361,9 @@ fn a_team_depends_only_on_what_is_shared_with_it_and_rebuilds_only_its_own() {
     assert_has(&seen_by_sales, "data/feed");
     assert!(!seen_by_sales.contains("internal"), "{seen_by_sales}");
     let seen_by_data = with(&data, &["lineage", "data/internal", "--json"]).json();
-    assert_eq!(column(&seen_by_data["needed_by"], "workflow"), ["data/feed", "sales/report"]);
-    with(&sales, &["cascade", "status", "1"]).fails(2, &["does not reach"]);
+    assert_eq!(column(&seen_by_data["needed_by"], "workflow"), ["data/feed"]);
+    assert_eq!(seen_by_data["out_of_reach"], 1);
+    with(&sales, &["cascade", "status", "1"]).fails(2, &["there is no cascade 1"]);
 
     let made = with(&sales, &["retry", &report.id, "--cascade", "--json"]).json();
     cascade(&cluster, "wait", &made).ok();

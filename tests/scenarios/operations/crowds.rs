@@ -89,7 +89,7 @@ fn a_crowd_that_reads_a_large_run_gets_all_of_it_and_each_only_what_is_its_own()
             let (url, is_outsider) = (&url, *token == outsider);
             scope.spawn(move || {
                 let reply = get(url, Some(token)).unwrap();
-                assert_eq!(reply.status(), if is_outsider { 403 } else { 200 });
+                assert_eq!(reply.status(), if is_outsider { 404 } else { 200 });
                 assert_eq!(reply.text().unwrap().contains("each[8999]"), !is_outsider);
             });
         }

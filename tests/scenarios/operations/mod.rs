@@ -18,6 +18,7 @@ mod savepoints;
 mod sensors;
 mod shutdown;
 mod signing_in;
+mod teams;
 
 use std::fs;
 

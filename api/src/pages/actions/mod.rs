@@ -2,6 +2,7 @@
 //! to the same address that calls the API's handler. A form carries what it showed, and is refused
 //! if that no longer holds.
 
+mod access;
 mod amendment;
 mod bulk;
 mod cascade;
@@ -10,6 +11,7 @@ mod run;
 mod worker;
 mod workflow;
 
+pub use access::{OnGrant, RemovePerson, RevokeToken};
 use askama::Template;
 use axum::Extension;
 use axum::extract::FromRequestParts;

@@ -2,11 +2,12 @@
 
 use super::action::Action;
 use super::task::{FLOW_KEYS, RETRY_KEYS, TaskReader, is_key};
+use crate::access::{Approvers, check_group, person_name};
 use crate::schedule::parse_time;
 use crate::upstream::Window;
 use crate::workflow::template::{is_template, lone_expression};
 use crate::workflow::yaml::{Entry, Map, Node, get, items};
-use crate::workflow::{Control, Period, Problem};
+use crate::workflow::{Control, Period, Problem, check_name};
 use crate::zone::Tz;
 
 pub(super) const KEYS: &[&str] = &["workflow", "wait_for", "assert", "sleep", "approval"];
@@ -113,13 +114,40 @@ impl TaskReader<'_, '_> {
     }
 
     fn approval(&mut self, node: &Node) -> Option<Control> {
-        let map = self.reader.long_form(node, &["message"]);
+        let map = self.reader.long_form(node, &["message", "approvers"]);
         if node.scalar() == Some("false") {
             let help = "to ask only at times, give the task an `if`";
             self.reader.problems.error(node.span, "`approval` cannot be switched off", help);
         }
         let message = get(&map, "message").filter(|node| node.scalar() != Some("true"));
-        Some(Control::Approval { message: message.and_then(|node| self.text(node)) })
+        let approvers = map.get("approvers").map(|entry| self.approvers(&entry.value));
+        Some(Control::Approval { message: message.and_then(|node| self.text(node)), approvers })
+    }
+
+    /// Names are no templates, or whoever starts a run could choose its approver.
+    fn approvers(&mut self, node: &Node) -> Approvers {
+        let keys = ["people", "groups", "tokens"];
+        let map = self.reader.long_form(node, &keys);
+        if keys.iter().all(|key| items(get(&map, key)).is_empty()) {
+            let help = "write `approvers: [ann]`, or `approvers: {groups: [finance]}`";
+            self.reader.problems.error(node.span, "`approvers` names nobody", help);
+        }
+        let mut names = |key, stored: fn(&str) -> Result<String, String>| {
+            let read = |node: &Node| {
+                let text = self.reader.text(node)?;
+                let name = match is_template(text) {
+                    true => Err("an approver cannot be a template".to_owned()),
+                    false => stored(text),
+                };
+                name.map_err(|it| self.reader.problems.push(Problem::error(node.span, it))).ok()
+            };
+            items(get(&map, key)).iter().filter_map(read).collect()
+        };
+        Approvers {
+            people: names("people", person_name),
+            groups: names("groups", |name| check_group(name).map(|()| name.to_owned())),
+            tokens: names("tokens", |name| check_name(name).map(|()| name.to_owned())),
+        }
     }
 
     fn link(&mut self, task: &str, map: &Map, key: &str, within: &Node) -> Option<String> {

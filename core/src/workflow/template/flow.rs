@@ -84,7 +84,7 @@ impl Task {
                 let time = parse_time(&filler.text(key, time)?, zone);
                 Awaited::Time(time.map_err(|error| within(error.message))?)
             }
-            Control::Approval { message } => {
+            Control::Approval { message, .. } => {
                 let message = message.as_ref().map(|it| filler.text(key, it)).transpose()?;
                 Awaited::Approval(message.map(|message| hidden(&message).into_owned()))
             }

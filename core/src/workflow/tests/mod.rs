@@ -1,5 +1,6 @@
 //! Tests through the public functions, with files as people write them.
 
+mod approvers;
 mod artifacts;
 mod calendars;
 mod files;
