@@ -139,8 +139,8 @@ impl Grants {
             Some(namespace) => ("namespace", namespace.as_str()),
             None => self.frame.may_administer().then_some(("everywhere", "on"))?,
         };
-        let (kind, role) = (show::word(grant.kind), show::word(grant.role));
-        let key = [("kind", &*kind), ("name", &grant.name), place, ("role", &role)];
+        let (kind, role) = (show::word(&grant.kind), show::word(&grant.role));
+        let key = [("kind", &*kind), ("name", &*grant.name), place, ("role", &*role)];
         Some(format!("/grants/{action}?{}", serde_urlencoded::to_string(key).ok()?))
     }
 }

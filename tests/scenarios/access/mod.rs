@@ -3,6 +3,7 @@
 mod cookies;
 mod namespaces;
 mod people;
+mod route_checks;
 mod routes;
 pub mod tls;
 mod tokens;

@@ -1,6 +1,6 @@
 //! What can be done to grants, tokens and people.
 
-use remora_core::access::{Permission, Role};
+use remora_core::access::{GranteeKind, Permission, Role};
 use remora_core::text::Text;
 use remora_core::word;
 use serde::Deserialize;
@@ -21,8 +21,13 @@ const ROLES: &[(&str, &str)] = &[
 ];
 
 #[derive(Deserialize)]
-#[serde(tag = "action", rename_all = "snake_case")]
-pub enum OnGrant {
+pub struct OnGrant {
+    action: Verb,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Verb {
     Set,
     Delete,
 }
@@ -50,8 +55,8 @@ impl FormAction for OnGrant {
 
     async fn form(&self, api: Granter, values: &Values) -> Result<Form> {
         let back = "/grants".to_owned();
-        let (form, grant) = match self {
-            Self::Delete => {
+        let (form, grant) = match self.action {
+            Verb::Delete => {
                 let grant = grant_in(&api, values).await?;
                 let grant = grant.ok_or_else(|| Error::not_found("there is no such grant"))?;
                 let explanation = "It stops counting at once, also for sign-ins and for people's own \
@@ -61,7 +66,7 @@ impl FormAction for OnGrant {
                 let form = Form::new("Delete a grant".to_owned(), explanation, "Delete", back);
                 (form.drastic().with(key), Some(grant))
             }
-            Self::Set => {
+            Verb::Set => {
                 let explanation = "It counts at once. Where several grants apply to someone, the \
                                    highest role counts.";
                 let namespace = match api.reach() {
@@ -100,9 +105,9 @@ impl FormAction for OnGrant {
         if let Some(grant) = grant_in(&api, values).await?.filter(is_unseen) {
             return Err(outdated(&describe(&grant)));
         }
-        match self {
-            Self::Delete => _ = grants::delete_grant(api, key).await?,
-            Self::Set => {
+        match self.action {
+            Verb::Delete => _ = grants::delete_grant(api, key).await?,
+            Verb::Set => {
                 let role = role.ok_or_else(|| Error::invalid("choose a role"))?;
                 _ = grants::set_grant(api, key, Body(GrantRole { role })).await?;
             }
@@ -176,9 +181,7 @@ impl RemovePerson {
         let person = api.store.people().named(&self.name).await?;
         let person = person.ok_or_else(|| grants::unknown_person(&self.name))?;
         let mut grants = api.store.grants().list(None).await?;
-        grants.retain(|it| {
-            it.kind == remora_core::access::GranteeKind::Person && it.name == self.name
-        });
+        grants.retain(|it| it.kind == GranteeKind::Person && it.name == self.name);
         let items = grants.iter().map(describe).chain([show::count(person.tokens, "token")]);
         Ok(Preview {
             heading: "What goes with them".to_owned(),
