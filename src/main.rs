@@ -126,7 +126,7 @@ fn online(command: cli::Online) -> Result<()> {
             Online::Cascade(action) => commands::cascades::cascade(action).await,
             Online::Pools(args) => commands::lists::pools(args).await,
             Online::Calendars(args) => commands::calendars::calendars(args).await,
-            Online::Alerts(args) => commands::lists::alerts(args).await,
+            Online::Alerts(args) => commands::alerts::alerts(args).await,
             Online::Audit(args) => commands::lists::audit(args).await,
             Online::Login(args) => commands::login::login(args).await,
             Online::Logout(args) => commands::login::logout(args).await,

@@ -1,12 +1,8 @@
-//! Workers, secrets and alerts.
+//! Workers and secrets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::NaiveDate;
 use remora_core::Timestamp;
-use remora_core::alert::Event;
-use remora_core::id::{QualifiedName, RunId};
-use remora_core::text::Text;
 use remora_core::worker::WorkerState;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -81,24 +77,6 @@ pub struct DeleteSecretQuery {
     /// Delete it even if a workflow, a live run or a connection uses it.
     #[serde(default)]
     pub force: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct AlertSummary {
-    pub id: i64,
-    pub at: Timestamp,
-    pub workflow: QualifiedName,
-    pub run: Option<RunId>,
-    pub date: Option<NaiveDate>,
-    pub event: Event,
-    pub connection: String,
-    pub message: Text,
-    pub tries: u32,
-    /// The next try, unless it has been sent or given up.
-    pub due_at: Option<Timestamp>,
-    pub sent_at: Option<Timestamp>,
-    /// Why the latest try failed, or whom a mail that was sent has not reached.
-    pub error: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -6,6 +6,7 @@
 //! This crate is internal to Remora. Only `remora-plugin-sdk` is a public Rust API.
 
 mod access;
+mod alerts;
 mod artifacts;
 mod bulk;
 mod calendars;
@@ -20,6 +21,7 @@ mod variables;
 mod workflows;
 
 pub use access::*;
+pub use alerts::*;
 pub use artifacts::*;
 pub use bulk::*;
 pub use calendars::*;
@@ -106,6 +108,17 @@ paged! {
         pub owner: Option<String>,
         /// List the archived ones too.
         pub archived: bool,
+    }
+
+    pub struct AlertQuery {
+        pub namespace: Option<String>,
+        pub workflow: Option<String>,
+        pub event: Option<remora_core::alert::Event>,
+        pub delivery: Option<AlertDelivery>,
+        /// Only those that are waiting, failing or given up.
+        pub unsent: bool,
+        /// Only the alerts of one message, by the ID of its first.
+        pub sent_with: Option<i64>,
     }
 
     pub struct AuditQuery {

@@ -58,7 +58,14 @@ macro_rules! for_each_operation {
             post "/cascades/{cascade}/cancel" cancel_cascade(id: CascadeId) -> CascadeSummary, "Start no more of a cascade's rebuilds";
             get "/pools" list_pools() -> Page<PoolLoad>, "List pools, and what holds their slots";
             get "/calendars" list_calendars() -> Page<CalendarSummary>, "List calendars, with their days";
-            get "/alerts" list_alerts() -> Page<AlertSummary>, "List alerts, newest first";
+            get "/alerts" list_alerts() ?AlertQuery -> Page<AlertSummary>, "List alerts, newest first";
+            get "/alerts/routes" list_alert_routes() -> Page<AlertRoute>, "List who is told by `kind: namespace` and `kind: cluster`";
+            post "/alerts/test" test_alert() +TestAlert -> TestedAlert, "Send a test to a connection, and wait for its server's answer";
+            post "/alerts/resend" resend_alerts() +AlertIds -> AlertIds, "Try those of these alerts again that were given up";
+            post "/alerts/dismiss" dismiss_alerts() +AlertIds -> AlertIds, "Take those of these alerts that were given up off the overview";
+            get "/silences" list_silences() -> Page<Silence>, "List the silences that are in force or still to come";
+            post "/silences" create_silence() +NewSilence -> Silence, "Send no alerts for a while";
+            delete "/silences/{silence}" end_silence(id: i64) -> (), "End a silence now";
             get "/audit" list_audit() ?AuditQuery -> Page<AuditEntry>, "List who has done what, newest first";
 
             get "/workers" list_workers() -> Page<WorkerSummary>, "List workers";

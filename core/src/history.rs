@@ -54,6 +54,7 @@ pub enum Kind {
     SubWorkflow,
     TimedOut,
     Late,
+    RunningLong,
     Yielded,
     Refused,
 }

@@ -85,6 +85,8 @@ impl Master {
         let faults = secrets.iter().filter_map(|secret| self.secret_keys().open(secret).err());
         findings.extend(doctor::secrets(secrets.len(), &faults.collect::<Vec<_>>()));
 
+        findings.extend(self.alert_findings().await?);
+
         let (workers, mut links) = (self.store.workers().live().await?, self.links.all());
         links.sort_by(|one, other| one.holder.name.cmp(&other.holder.name));
         let lost = self.store.workers().unfenced().await?;

@@ -204,6 +204,7 @@ impl Master {
         if master.config.duty == Duty::Full {
             loops.spawn(master.store.clone().keep_probing_disk());
             loops.spawn(alerts::run(master.clone()));
+            loops.spawn(alerts::database_disk::watch(master.clone()));
             for sink in master.sinks() {
                 loops.spawn(exports::run(master.clone(), sink));
             }

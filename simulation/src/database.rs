@@ -360,7 +360,8 @@ impl World {
             }
             let expires_at = run.head.timeout_at.into_iter().chain(run.head.late_at).min();
             events.extend(expires_at.filter(|&at| at <= now).map(|_| (id, Event::Expire)));
-            let due = run.tasks.values().filter(|task| task.wake_at.is_some_and(|at| at <= now));
+            let due =
+                run.tasks.values().filter(|task| task.next_wake().is_some_and(|at| at <= now));
             events.extend(due.map(|task| (id, Event::Wake { task: task.name.clone() })));
             events
                 .extend(run.tasks.values().filter_map(|task| self.db.finding_about_call(id, task)));

@@ -37,6 +37,8 @@ pub struct Smtp {
     to: Option<Vec<String>>,
     /// The name to greet the server with. The default is the sender's full host name, or its address.
     hello_name: Option<String>,
+    /// How many of a log's last lines an alert has. The default is 10.
+    pub log_lines: Option<u32>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! The commands and their flags.
 
 mod access;
+mod alerts;
 mod artifacts;
 pub mod import;
 mod lineage;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use access::*;
+pub use alerts::*;
 pub use artifacts::*;
 use clap::{Args, Parser, Subcommand};
 pub use lineage::*;
@@ -115,8 +117,8 @@ pub enum Online {
     Pools(Common),
     /// List calendars, or the days of one
     Calendars(Calendars),
-    /// List alerts, and whether each was sent
-    Alerts(List),
+    /// List alerts and whether each was sent, send a test, or silence them
+    Alerts(Alerts),
     /// Show the audit trail: who has done what
     Audit(Audit),
     /// Sign in to a cluster through the browser, and keep it as a context

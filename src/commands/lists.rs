@@ -6,10 +6,6 @@ use crate::cli;
 use crate::failure::Result;
 use crate::show::tables;
 
-pub async fn alerts(cli::List { limit, common }: cli::List) -> Result<()> {
-    common.list(operations::list_alerts(), Some(limit), tables::ALERTS).await
-}
-
 pub async fn audit(cli::Audit { workflow, run, by, kind, list }: cli::Audit) -> Result<()> {
     let query = AuditQuery { workflow, run, by, kind, ..AuditQuery::default() };
     list.common.list(operations::list_audit(&query), Some(list.limit), tables::AUDIT).await

@@ -1,5 +1,6 @@
 //! The commands that are not servers.
 
+pub mod alerts;
 pub mod apply;
 pub mod artifacts;
 pub mod backfills;

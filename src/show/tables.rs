@@ -7,8 +7,8 @@ use remora_core::word;
 use super::{elapsed, or_dash, time};
 
 pub struct Table<T: 'static> {
-    columns: &'static [Column<T>],
-    if_empty: &'static str,
+    pub columns: &'static [Column<T>],
+    pub if_empty: &'static str,
 }
 
 /// A heading, and how to get an item's cell.
@@ -20,24 +20,6 @@ impl<T> Table<T> {
         super::table(self.columns.iter().map(|(heading, _)| *heading), rows, self.if_empty)
     }
 }
-
-pub const ALERTS: Table<AlertSummary> = Table {
-    columns: &[
-        ("AT", |alert| time(alert.at)),
-        ("WORKFLOW", |alert| alert.workflow.to_string()),
-        ("RUN", |alert| or_dash(alert.run)),
-        ("EVENT", |alert| word(&alert.event)),
-        ("TO", |alert| alert.connection.clone()),
-        ("DELIVERY", |alert| match (alert.sent_at, alert.due_at, &alert.error) {
-            (Some(_), _, None) => "sent".to_owned(),
-            (Some(_), _, Some(refusals)) => format!("sent, but {refusals}"),
-            (_, _, None) => "being sent".to_owned(),
-            (_, Some(next), Some(error)) => format!("next try at {}: {error}", time(next)),
-            (_, None, Some(error)) => format!("given up: {error}"),
-        }),
-    ],
-    if_empty: "no alerts",
-};
 
 pub const AUDIT: Table<AuditEntry> = Table {
     columns: &[

@@ -1,14 +1,13 @@
--- The caller adds a `select` from `a`. Claims the oldest due alert of each connection that is not $busy.
-with oldest as (
-    select distinct on (w.namespace, a.connection) a.id, a.due_at
-    from alerts a join workflows w on w.id = a.workflow_id
-    where a.due_at <= now() and w.namespace || '/' || a.connection <> all($busy)
-    order by w.namespace, a.connection, a.due_at, a.id
-), a as (
-    update alerts set due_at = now() + $lease, tries = tries + 1 where id = any(array(
-        select id from alerts
-        where id = any(array(select id from oldest order by due_at limit $limit)) and due_at <= now()
-        for update skip locked
-    ))
-    returning *
+-- Takes the turn, for $lease, of up to $limit connections that have an alert due.
+with due as (
+    select namespace, connection from alerts a
+    where due_at <= now() and not exists (
+        select from alert_turns t where (t.namespace, t.connection) = (a.namespace, a.connection) and busy_until > now()
+    )
+    group by namespace, connection order by min(due_at) limit $limit
 )
+insert into alert_turns as old (namespace, connection, busy_until)
+-- In one order, so that two masters cannot deadlock.
+select namespace, connection, now() + $lease from due order by namespace, connection
+on conflict (namespace, connection) do update set busy_until = excluded.busy_until where old.busy_until <= now()
+returning json_build_object('namespace', namespace, 'connection', connection, 'pace', pace, 'now', now())

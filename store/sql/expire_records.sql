@@ -4,6 +4,9 @@ with alerts as (
         select id from alerts where at < now() - $age::interval and due_at is null order by id limit $limit
     ))
     returning 1
+), silences as (
+    delete from silences where id = any(array(select id from silences where ends_at < now() - $age and is_reviewed limit $limit))
+    returning 1
 ), audit as (
     delete from audit where id = any(array(select id from audit where at < now() - $age order by id limit $limit))
     returning 1
@@ -36,4 +39,4 @@ with alerts as (
     ))
     returning 1
 )
-table alerts union all table audit union all table ticks union all table backfills union all table old_cascades union all table versions
+table alerts union all table silences union all table audit union all table ticks union all table backfills union all table old_cascades union all table versions

@@ -79,5 +79,7 @@ select
         ))
         from own where state = 'enabled' and next_tick is not null order by next_tick limit 64) as cursors,
     (select count(*) from alerts
-    where due_at is not null and error is not null and workflow_id in (select id from own)) as failing_alerts,
+    where delivery = 'failing' and ($namespaces::text[] is null or namespace = any($namespaces))) as failing_alerts,
+    (select count(*) from alerts
+    where delivery = 'given_up' and ($namespaces::text[] is null or namespace = any($namespaces))) as given_up_alerts,
     exists (select from own) as has_workflows

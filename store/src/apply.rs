@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use remora_api_types::{Applied, Change, ChangedFile, File, WorkflowState};
+use remora_core::alert::Routes;
 use remora_core::calendar::Calendar;
 use remora_core::id::WorkflowName;
 use remora_core::schedule::SkipReason;
@@ -28,6 +29,7 @@ pub struct Apply<'a> {
     pub connections: Vec<&'a Connection>,
     pub pools: Vec<&'a Pool>,
     pub calendars: Vec<&'a Calendar>,
+    pub alert_routes: Vec<&'a Routes>,
     pub variables: Variables,
     /// What connections are checked by, once their variables are filled in.
     pub rules: &'a dyn PluginRules,
@@ -77,6 +79,9 @@ impl WorkflowStore<'_> {
         }
         for pool in &apply.pools {
             applied.push(apply.pool(&mut tx, pool).await?);
+        }
+        for routes in &apply.alert_routes {
+            applied.push(apply.alert_routes(&mut tx, routes).await?);
         }
         for calendar in &apply.calendars {
             applied.push(apply.calendar(&mut tx, calendar).await?);

@@ -100,6 +100,7 @@ impl RunStorage for Batch<'_> {
             origin: RunOrigin,
             revision: Option<i64>,
             is_limited: bool,
+            has_default_alerts: bool,
             now: Timestamp,
         }
 
@@ -111,11 +112,15 @@ impl RunStorage for Batch<'_> {
             "select to_json(runs) as head, workflow_id, version, revision, clock_timestamp() as now,
                 triggered_by, request_id, overlap, is_undated, is_extra,
                 trigger <> 'workflow' and not is_undated
-                    or (select max_active_runs is not null from workflows where id = workflow_id) as is_limited
+                    or (select max_active_runs is not null from workflows where id = workflow_id) as is_limited,
+                exists (
+                    select from alert_routes
+                    where kind = 'namespace' and namespace = (select namespace from workflows where id = workflow_id)
+                ) as has_default_alerts
              from runs where id = any($ids) for no key update skip locked"
         );
         let rows: Vec<Row> = select.all(&mut self.db).await?;
-        for Row { head, version, origin, revision, is_limited, now } in rows {
+        for Row { head, version, origin, revision, is_limited, has_default_alerts, now } in rows {
             let version = self.writer.store.version_cache.get(&mut self.db, version).await?;
             let (id, coming) = (head.id, head.coming_version());
             let mut run = Run::new(head, version.workflow.clone(), self.writer.fence_timeout)
@@ -134,6 +139,7 @@ impl RunStorage for Batch<'_> {
                 version,
                 origin,
                 is_limited,
+                has_default_alerts,
                 revision,
             };
             if let Some(earlier) = self.writer.take_cached(id) {

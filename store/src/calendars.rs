@@ -160,7 +160,7 @@ impl Apply<'_> {
 pub(crate) async fn report_undecided(
     tx: &mut PgConnection,
     workflow: i64,
-    subscriptions: &[Subscription],
+    subscriptions: Option<&[Subscription]>,
     tick: Timestamp,
     doubt: String,
 ) -> Result<()> {
@@ -188,13 +188,13 @@ pub(crate) async fn record_skipped_date(
     if insert.count(&mut *tx).await? == 0 || reason == SkipReason::DayOff {
         return Ok(());
     }
-    raise(tx, id, &workflow.alerts, format!("{date} was not run: {reason}").into()).await
+    raise(tx, id, workflow.alerts.as_deref(), format!("{date} was not run: {reason}").into()).await
 }
 
 async fn raise(
     tx: &mut PgConnection,
     workflow: i64,
-    subscriptions: &[Subscription],
+    subscriptions: Option<&[Subscription]>,
     message: Text,
 ) -> Result<()> {
     let raised = alert::raise(subscriptions, alert::Event::TickSkipped, message);

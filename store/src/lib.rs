@@ -76,7 +76,7 @@ mod zones;
 
 use std::sync::Arc;
 
-pub use alerts::DueAlert;
+pub use alerts::{AlertChannel, AlertFilter, FailedTry, SilenceToAdd, Turn, WaitingAlert};
 pub use apply::{Apply, Draft};
 pub use artifacts::UploadProgress;
 pub use audit::AuditFilter;

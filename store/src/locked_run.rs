@@ -22,6 +22,8 @@ pub(crate) struct LockedRun {
     pub origin: RunOrigin,
     /// The run is subject to admission: other runs can keep it queued.
     pub is_limited: bool,
+    /// The run's namespace has alerts for the workflows that name none.
+    pub has_default_alerts: bool,
     /// Random, and new with each batch that writes the run. A count could repeat after a failover.
     pub revision: Option<i64>,
     /// All of the run's tasks and attempts are in memory, so there is nothing to load.

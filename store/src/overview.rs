@@ -35,6 +35,8 @@ pub struct Overview {
     pub next_ticks: Vec<(WorkflowName, Timestamp)>,
     /// Alerts that have failed, and are still being tried.
     pub failing_alerts: u32,
+    /// Alerts that were given up, and that nobody has resent or dismissed.
+    pub given_up_alerts: u32,
     pub has_workflows: bool,
 }
 

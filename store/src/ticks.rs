@@ -66,7 +66,7 @@ pub(crate) async fn fire(
         id: i64,
         version: i32,
         schedule: Schedule,
-        alerts: Vec<Subscription>,
+        alerts: Option<Vec<Subscription>>,
         cursor: Timestamp,
         now: Timestamp,
         undecided_tick: Option<Timestamp>,
@@ -87,7 +87,7 @@ pub(crate) async fn fire(
         if let Some(tick) = plan.cursor.filter(|&it| it <= now && row.undecided_tick != Some(it))
             && let Some(doubt) = schedule.doubt_about(schedule.date_of(tick))
         {
-            crate::calendars::report_undecided(tx, id, &alerts, tick, doubt).await?;
+            crate::calendars::report_undecided(tx, id, alerts.as_deref(), tick, doubt).await?;
         }
         lateness.extend(plan.runs.iter().map(|tick| (now - tick).to_std().unwrap_or_default()));
         let time =
@@ -96,7 +96,7 @@ pub(crate) async fn fire(
         let new = NewRuns::new(source, plan.runs.iter().map(time));
         runs.push(RunsToInsert { version: VersionId { workflow_id: id, version }, new });
         for message in plan.skipped.iter().filter_map(Skipped::alert) {
-            let alerts = alert::raise(&alerts, alert::Event::TickSkipped, message);
+            let alerts = alert::raise(alerts.as_deref(), alert::Event::TickSkipped, message);
             raised.extend(alerts.iter().map(|alert| alerts::row(id, None, alert)));
         }
         skipped.extend(plan.skipped.iter().map(|ticks| {

@@ -178,7 +178,7 @@ pub(crate) async fn upgrade(db: &mut PgConnection) -> Result<()> {
             "update versions set format = 2, definition = $definition, digest = $digest, alerts = $alerts
              where workflow_id = $id.workflow_id and version = $id.version",
             digest = digest(&definition, &files)?,
-            alerts = Json(&workflow.alerts)
+            alerts = workflow.alerts.as_ref().map(Json)
         );
         update.execute(&mut *db).await?;
     }

@@ -183,7 +183,7 @@ impl LockedRun {
             facts: task,
             state: task.state,
             since: task.since.filter(|_| is_waiting || pool.is_some()),
-            wake_at: task.wake_at,
+            wake_at: task.next_wake(),
             route,
             rank: self.rank(task),
             pool,

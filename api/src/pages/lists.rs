@@ -98,21 +98,6 @@ pub async fn runs(api: Reader, frame: Frame) -> Page {
 }
 
 #[derive(Template)]
-#[template(path = "alerts.html")]
-struct Alerts {
-    frame: Frame,
-    page: Items<AlertSummary>,
-}
-
-pub async fn alerts(api: Reader, frame: Frame) -> Page {
-    let Json(mut page) = v1::alerts::list_alerts(api.clone(), query(&frame, &[])?).await?;
-    let of_runs =
-        Vec::from_iter(page.items.iter_mut().filter_map(|it| Some((it.run?, &mut it.message))));
-    api.store.runs().type_sub_workflows(of_runs).await?;
-    render(Alerts { frame, page })
-}
-
-#[derive(Template)]
 #[template(path = "workers.html")]
 struct Workers {
     frame: Frame,

@@ -3,6 +3,7 @@
 
 mod access;
 mod actions;
+mod alerts;
 mod artifacts;
 mod assets;
 mod audit;
@@ -95,7 +96,9 @@ pub fn routes() -> Routes {
         ("/cascades/{cascade}/cancel", actions::route::<actions::CancelCascade>()),
         ("/backfills", get(lists::backfills)),
         ("/backfills/{backfill}/cancel", actions::route::<actions::CancelBackfill>()),
-        ("/alerts", get(lists::alerts)),
+        ("/alerts", get(alerts::alerts)),
+        ("/alerts/{action}", actions::route::<actions::OnAlerts>()),
+        ("/silences/{silence}/end", actions::route::<actions::EndSilence>()),
         ("/audit", get(audit::audit)),
         ("/tokens", get(access::tokens)),
         ("/tokens/new", get(access::token_form).post(access::make_token)),

@@ -190,7 +190,12 @@ pub async fn overview(api: Reader, frame: Frame) -> Page {
     }
     if found.failing_alerts > 0 {
         let title = show::count(found.failing_alerts, "alert");
-        person.push(Item::elsewhere(title, "/alerts", "could not be sent yet", None));
+        person.push(Item::elsewhere(title, "/alerts?unsent=true", "could not be sent yet", None));
+    }
+    if found.given_up_alerts > 0 {
+        let (title, href) =
+            (show::count(found.given_up_alerts, "alert"), "/alerts?delivery=given_up");
+        person.push(Item::elsewhere(title, href, "given up, so nobody was told", None));
     }
     stuck.sort_by_key(|item| item.at);
 

@@ -22,7 +22,7 @@ pub fn look(variant: impl Serialize) -> &'static str {
         | "unconfirmed_kill" => "bad",
         "running" | "submitted" | "resumed" | "restored" => "busy",
         "queued" => "queued",
-        "waiting" | "late" | "sub_workflow" => "waiting",
+        "waiting" | "late" | "running_long" | "sub_workflow" => "waiting",
         "retrying" | "restarting" | "restarted" | "reset" | "retry_requested"
         | "restart_requested" | "amended" => "again",
         "paused" | "suspending" | "suspended" | "draining" | "disabled" | "savepoint_requested" => {

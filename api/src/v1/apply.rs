@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use axum::Extension;
 use remora_core::access::Permission;
+use remora_core::alert::RoutesKind;
 use remora_core::variable::values_for;
 use remora_core::workflow::{
     Catalog, Document, Includes, Parsed, Source, Stored, Workflow, check_together, parse_with,
@@ -65,6 +66,7 @@ pub async fn apply(api: Operator, Body(request): Body<Apply>) -> Reply<Vec<Appli
         connections,
         pools,
         calendars: parsed.iter().flat_map(Parsed::calendars).collect(),
+        alert_routes: Vec::new(),
         drafts,
         // `remora run` sets the values of the namespace that it stands in for, and those of
         // `default` must not fill their gaps.
@@ -82,6 +84,15 @@ pub async fn apply(api: Operator, Body(request): Body<Apply>) -> Reply<Vec<Appli
         for document in &file.documents {
             match document {
                 Document::Connection { connection, .. } => apply.connections.push(connection),
+                Document::Alerts { routes, .. } => {
+                    if routes.kind == RoutesKind::Cluster && !api.caller.may(Permission::Administer)
+                    {
+                        let refusal =
+                            "only an admin of the whole cluster may apply a `kind: cluster`";
+                        return Err(Error::new(StatusCode::FORBIDDEN, refusal));
+                    }
+                    apply.alert_routes.push(routes);
+                }
                 Document::Pool { pool, .. } => apply.pools.push(pool),
                 Document::Calendar { .. } | Document::Variables { .. } | Document::Library => {}
                 Document::Workflow { workflow, spans } => {

@@ -1,6 +1,7 @@
 //! What `remora doctor` makes of the facts that masters gather: what is wrong, and how to mend it.
 
 mod access;
+mod alerts;
 mod calendars;
 mod database;
 mod exports;
@@ -14,6 +15,7 @@ mod zones;
 use std::collections::BTreeSet;
 
 pub use access::{expiring_token, no_grants};
+pub use alerts::{AlertConnection, alerts};
 pub use calendars::calendar;
 pub use database::{DatabaseFault, DatabaseSettings, other_primaries};
 pub use exports::ExportHealth;
@@ -63,6 +65,7 @@ pub enum Check {
     Calendars,
     Access,
     Storage,
+    Alerts,
     Exports,
     SignIn,
 }

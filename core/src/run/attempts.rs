@@ -95,7 +95,7 @@ impl Run {
              it does not run twice. Bring the host back, or make sure that nothing runs there and \
              use `remora workers declare-dead {host_name}`"
         );
-        self.alert(alert::Event::HostUnreachable, message);
+        self.alert(alert::Event::HostUnreachable, Some(task), message);
     }
 
     /// Notes whether later attempts of the task must look out for a submit of this one.

@@ -198,10 +198,12 @@ impl Run {
         if state == RunState::Failed && (self.is_admitted || !has_failed) {
             let all = (failed_tasks > 1).then(|| format!(" ({failed_tasks} tasks have failed)"));
             let message = self.head.reason.clone().unwrap_or_default() + &all.unwrap_or_default();
-            self.alert(alert::Event::Failed, message);
+            self.alert(alert::Event::Failed, None, message);
         } else if state == RunState::Succeeded && (has_failed || self.head.only_tasks.is_none()) {
             let message = "it has succeeded, after a failure";
-            for alert in alert::raise(&self.workflow.alerts, alert::Event::Recovered, message) {
+            for alert in
+                alert::raise(self.workflow.alerts.as_deref(), alert::Event::Recovered, message)
+            {
                 self.changes.alerts.push(alert::Alert { if_last_run_failed: !has_failed, ..alert });
             }
         }
@@ -247,16 +249,23 @@ impl Run {
         let (task, message) = (task.map(str::to_owned), message.into());
         if let Some(event) = alert::Event::of(kind) {
             let prefix = task.as_ref().map(|task| format!("{task}: ")).unwrap_or_default();
-            self.alert(event, text!(prefix, message.clone()));
+            self.alert(event, task.as_deref(), text!(prefix, message.clone()));
         }
         self.changes.history.push(Entry { at: self.now, task, kind, message, by: None });
     }
 
-    pub(super) fn alert(&mut self, event: alert::Event, message: impl Into<Text>) {
+    pub(super) fn alert(
+        &mut self,
+        event: alert::Event,
+        task: Option<&str>,
+        message: impl Into<Text>,
+    ) {
         // One alert stands for all of the run's tasks that lose a worker or a host in one commit.
         let is_shared = matches!(event, alert::Event::WorkerLost | alert::Event::HostUnreachable);
         if !(is_shared && self.changes.alerts.iter().any(|alert| alert.event == event)) {
-            self.changes.alerts.extend(alert::raise(&self.workflow.alerts, event, message));
+            for alert in alert::raise(self.workflow.alerts.as_deref(), event, message) {
+                self.changes.alerts.push(alert::Alert { task: task.map(str::to_owned), ..alert });
+            }
         }
     }
 }

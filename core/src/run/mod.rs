@@ -24,6 +24,7 @@ mod lifecycle;
 mod milestones;
 mod needs;
 mod new;
+mod overrun;
 mod refusal;
 mod relatives;
 mod repair;

@@ -189,6 +189,8 @@ pub struct TaskRun {
     pub waited_ms: i64,
     /// When the task's retry delay, its sleep or the timeout of its wait is over.
     pub wake_at: Option<Timestamp>,
+    /// The clock of the task's `alert_after`, from its first start to its end.
+    pub overrun: Option<super::overrun::Overrun>,
     /// When the first try of a task with `poll_every` began. Its `timeout` counts from then.
     pub sensing_since: Option<Timestamp>,
     /// Set while the task is between two tries.

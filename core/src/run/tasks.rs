@@ -58,6 +58,7 @@ impl Run {
     }
 
     pub(super) fn wake(&mut self, name: &str) {
+        self.report_overrun(name);
         match self.tasks[name] {
             TaskRun { wake_at, .. } if wake_at.is_none_or(|at| at > self.now) => {}
             TaskRun { not_yet: Some(_), .. } | TaskRun { sensing_since: Some(_), .. } => {
@@ -207,6 +208,7 @@ impl Run {
         (task.state, task.since, task.wake_at) = (state, Some(now), None);
         task.is_postponed = false;
         task.stop.take_if(|_| !state.has_attempt());
+        self.time_overrun(name, state);
         self.head.suspension.count(from, state);
         if let Some(item) = Item::named(name) {
             self.count_item(item.task, from, state);

@@ -70,6 +70,11 @@ impl Parsed {
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "documents are few, and most are workflows")]
 pub enum Document {
+    /// A `kind: namespace` or a `kind: cluster`.
+    Alerts {
+        routes: crate::alert::Routes,
+        spans: Spans,
+    },
     Calendar {
         document: super::CalendarDocument,
         spans: Spans,

@@ -69,7 +69,8 @@ pub struct Workflow {
     pub max_active_runs: Option<u32>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub on_failure: OnFailure,
-    pub alerts: Vec<Subscription>,
+    /// `None` leaves them to the namespace's default.
+    pub alerts: Option<Vec<Subscription>>,
     /// The template of each of a run's outputs.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub outputs: BTreeMap<String, String>,

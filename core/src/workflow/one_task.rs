@@ -120,7 +120,7 @@ impl Workflow {
             tasks: Tasks::new([(name.to_owned(), task)].into()),
             given_outputs,
             after: Vec::new(),
-            alerts: Vec::new(),
+            alerts: Some(Vec::new()),
             outputs: BTreeMap::new(),
             ..self.clone()
         })

@@ -54,6 +54,8 @@ pub struct Task {
     pub retry_delay: Duration,
     pub retry_backoff: Option<Backoff>,
     pub timeout: Option<Duration>,
+    /// The time from the task's first start until it is reported as running long.
+    pub alert_after: Option<Duration>,
     /// Makes the task a sensor, with this pause between its tries.
     pub poll_every: Option<Duration>,
     pub kill_grace: Duration,

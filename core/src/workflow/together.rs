@@ -84,7 +84,10 @@ impl<'a> Checker<'a> {
                     }
                 }
                 Document::Pool { pool, .. } => _ = known.pools.insert(&pool.name),
-                Document::Calendar { .. } | Document::Variables { .. } | Document::Library => {}
+                Document::Alerts { .. }
+                | Document::Calendar { .. }
+                | Document::Variables { .. }
+                | Document::Library => {}
                 Document::Workflow { workflow, .. } => {
                     known.in_files.insert(&workflow.name);
                     known.workflows.insert(known.name(&workflow.name), workflow);
@@ -108,6 +111,14 @@ impl<'a> Checker<'a> {
                 Document::Calendar { document, spans } => ("calendar", document.name(), spans),
                 Document::Variables { set, spans } => {
                     self.check_variables(set.namespace.as_deref(), spans);
+                    continue;
+                }
+                Document::Alerts { routes, spans } => {
+                    self.check_alerts(&routes.subscriptions, spans);
+                    if !self.defined.insert((routes.kind.word(), "")) {
+                        let message = format!("there are two of `kind: {}`", routes.kind.word());
+                        self.problems.error(spans.name, message, "put all its `alerts` in one");
+                    }
                     continue;
                 }
                 Document::Library => continue,
@@ -142,14 +153,7 @@ impl<'a> Checker<'a> {
             let span = spans.connections.get(task_name).copied().unwrap_or(spans.name);
             self.check_connection(name, &task.uses, &[wanted], span);
         }
-        for (subscription, &span) in workflow.alerts.iter().zip(&spans.alerts) {
-            let name = &subscription.connection;
-            self.check_connection(name, "alerts", &alert::CONNECTION_TYPES, span);
-            if self.without_recipients.contains(&**name) {
-                let message = format!("the connection `{name}` names nobody to alert");
-                self.problems.error(span, message, "give it a `to`");
-            }
-        }
+        self.check_alerts(workflow.alerts.as_deref().unwrap_or_default(), spans);
         for (name, &span) in &spans.script_connections {
             if self.is_complete && !self.connections.contains_key(&**name) {
                 self.problems.unknown(span, "connection", name, self.connections.keys().copied());
@@ -170,6 +174,17 @@ impl<'a> Checker<'a> {
             let span = spans.links[&(link.task.to_owned(), link.name.to_owned())];
             if let Err((message, help)) = self.check_link(workflow, link) {
                 self.problems.push(Problem::error(span, message).with_help(help));
+            }
+        }
+    }
+
+    fn check_alerts(&mut self, subscriptions: &[alert::Subscription], spans: &Spans) {
+        for (subscription, &span) in subscriptions.iter().zip(&spans.alerts) {
+            let name = &subscription.connection;
+            self.check_connection(name, "alerts", &alert::CONNECTION_TYPES, span);
+            if self.without_recipients.contains(&**name) {
+                let message = format!("the connection `{name}` names nobody to alert");
+                self.problems.error(span, message, "give it a `to`");
             }
         }
     }

@@ -37,7 +37,7 @@ impl Workflow {
             after: Vec::new(),
             webhook: None,
             shared_with: Vec::new(),
-            alerts: Vec::new(),
+            alerts: Some(Vec::new()),
             deadline: None,
             renamed_from: None,
             ..self.clone()

@@ -1,151 +1,156 @@
 //! Sending alerts. Each is sent at least once: a master can die between the send and its record.
+//!
+//! A master takes a connection's turn, lets `core::alert::pace` choose the alerts of one message, and
+//! sends that. One turn at a time for each connection keeps its messages in order and within its rate
+//! limits, and a server that hangs delays no other's alerts.
 
+mod channel;
+mod chat;
+pub(crate) mod database_disk;
+mod log_tail;
+mod message;
+mod pagerduty;
 mod smtp;
 mod webhook;
+mod words;
 
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use remora_api_types::AlertSummary;
-use remora_core::secret::{self, Mask};
-use remora_core::{alert, word};
-use remora_smtp::Smtp;
-use remora_store::DueAlert;
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
-use serde::Deserialize;
-use serde_json::Value;
+use remora_api_types::AlertDelivery;
+use remora_core::alert::pace::{self, Plan, Policy, Waiting};
+use remora_core::alert::{self, Event};
+use remora_core::doctor::{self, Finding};
+use remora_store::{FailedTry, Result, Turn, WaitingAlert};
 use tokio::task::JoinSet;
 
-use self::webhook::Webhook;
+use self::channel::{Channel, DeliveryFailure, SEND_TIMEOUT};
+pub use self::channel::{check_connection, connection_types};
+use self::message::Message;
 use crate::{Master, pause};
 
-/// How soon a retry, or an alert that another master has left, is noticed.
+/// How soon a retry, the end of a pause, or an alert that another master has left is noticed.
 const INTERVAL: Duration = Duration::from_secs(2);
-const SENDS_AT_ONCE: usize = 32;
-const SEND_TIMEOUT: Duration = Duration::from_secs(15);
-
-enum Channel {
-    Webhook(Webhook),
-    Smtp(Smtp),
-}
-
-/// Why an alert has not reached all its recipients.
-struct DeliveryFailure {
-    error: String,
-    /// Those whom it has reached, and whom the next try leaves out.
-    reached: BTreeSet<String>,
-    /// Some have it, and the others were refused for good.
-    is_final: bool,
-}
-
-impl From<String> for DeliveryFailure {
-    fn from(error: String) -> Self {
-        Self { error, reached: BTreeSet::new(), is_final: false }
-    }
-}
-
-impl Channel {
-    fn new(r#type: &str, settings: &Value) -> Result<Self, String> {
-        match r#type {
-            "webhook" => Webhook::deserialize(settings).map(Self::Webhook),
-            "smtp" => Smtp::deserialize(settings).map(Self::Smtp),
-            other => return Err(format!("a connection of the type {other} takes no alerts")),
-        }
-        .map_err(|error| error.to_string())
-    }
-}
-
-/// The JSON Schema of each type of connection that takes alerts.
-pub fn connection_types() -> [(String, Value); 2] {
-    fn schema<T: JsonSchema>() -> Value {
-        let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
-        settings.into_generator().into_root_schema_for::<T>().to_value()
-    }
-
-    [("webhook".to_owned(), schema::<Webhook>()), ("smtp".to_owned(), schema::<Smtp>())]
-}
-
-pub fn check_connection(r#type: &str, settings: &Value) -> Result<(), String> {
-    match Channel::new(r#type, settings)? {
-        Channel::Webhook(webhook) => webhook.check(),
-        Channel::Smtp(smtp) => smtp.check(),
-    }
-}
+const TURNS_AT_ONCE: usize = 32;
+/// Longer than reading a log and sending a message may take.
+const TURN_LEASE: Duration = SEND_TIMEOUT.saturating_mul(2);
 
 pub(crate) async fn run(master: Arc<Master>) {
-    // One at a time for each connection, so a server that hangs delays no other's alerts.
-    let (mut sends, mut busy) = (JoinSet::new(), HashMap::new());
+    let (mut turns, alerts) = (JoinSet::new(), master.store.alerts());
     loop {
-        let room = (SENDS_AT_ONCE - sends.len()) as u16;
-        let connections = Vec::from_iter(busy.values().cloned());
-        let claim = master.store.alerts().claim(room, 2 * SEND_TIMEOUT, &connections);
-        for due in master.try_or_log("look for alerts", claim).await.unwrap_or_default() {
-            let connection = format!("{}/{}", due.alert.workflow.namespace, due.alert.connection);
-            busy.insert(sends.spawn(deliver(master.clone(), due)).id(), connection);
+        let taking = alerts.take_turns((TURNS_AT_ONCE - turns.len()) as u16, TURN_LEASE);
+        for turn in master.try_or_log("look for alerts", taking).await.unwrap_or_default() {
+            let master = master.clone();
+            turns.spawn(
+                async move { master.try_or_log("send alerts", use_turn(&master, turn)).await },
+            );
         }
         tokio::select! {
-            Some(ended) = sends.join_next_with_id() => {
-                busy.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
+            Some(_) = turns.join_next() => {}
+            () = pause(&master.wake.alerts, INTERVAL) => {
+                master.try_or_log("end silences", alerts.review_ended_silences()).await;
             }
-            () = pause(&master.wake.alerts, INTERVAL) => {}
         }
     }
 }
 
-async fn deliver(master: Arc<Master>, due: DueAlert) {
-    let AlertSummary { id, at, tries, connection, .. } = &due.alert;
-    let sent = tokio::time::timeout(SEND_TIMEOUT, send(&master, &due)).await;
-    let record = async {
-        let late = |_| Err(format!("no answer in {}s", SEND_TIMEOUT.as_secs()).into());
-        let Err(DeliveryFailure { error, reached, is_final }) = sent.unwrap_or_else(late) else {
-            return master.store.alerts().mark_sent(*id, None).await;
-        };
-        if is_final {
+async fn use_turn(master: &Master, mut turn: Turn) -> Result<()> {
+    let (began, store) = (Instant::now(), master.store.alerts());
+    let mut alerts = store.waiting(&turn).await?;
+    let waiting = Vec::from_iter(alerts.iter().map(for_pacing));
+    let absent = || Err(format!("there is no connection {}", turn.connection));
+    let channel = Channel::load(master, &turn.namespace, &turn.connection).await?;
+    // An old run may still name a connection that has been deleted.
+    let patience = if channel.is_some() { alert::PATIENCE } else { Duration::ZERO };
+    let channel = channel.unwrap_or_else(absent);
+    let policy = channel.as_ref().map_or(Policy { folds: true, rate_limits: &[] }, Channel::policy);
+
+    let (ids, overtaken) = match turn.pace.plan(&waiting, policy, turn.now) {
+        Some(Plan::Send { alerts, overtaken }) => (alerts, overtaken),
+        Some(Plan::Hold { until }) => {
+            return store.hold(&turn, &Vec::from_iter(waiting.iter().map(|it| it.id)), until).await;
+        }
+        None => return store.hold(&turn, &[], turn.now).await,
+    };
+    alerts.retain(|it| ids.contains(&it.alert.id));
+    let (tries, mut message) =
+        (alerts[0].alert.tries + 1, Message::new(alerts, master.public_url()));
+    let sent = match &channel {
+        Ok(channel) => {
+            message.log = log_tail::read(&master.store, message.lead(), channel.log_lines()).await;
+            channel.send(&message, Some((store, &turn))).await
+        }
+        Err(fault) => Err(fault.clone().into()),
+    };
+
+    let now = turn.now + began.elapsed();
+    turn.pace.note_request(now);
+    let (id, connection) = (ids[0], &turn.connection);
+    let refusals = match sent {
+        Ok(()) => None,
+        Err(DeliveryFailure { error, is_final: true, .. }) => {
             tracing::warn!("alert {id} has reached only some of {connection}: {error}");
-            return master.store.alerts().mark_sent(*id, Some(&error)).await;
+            Some(error)
         }
-        let pause = alert::pause_after(*tries, (due.now - *at).to_std().unwrap_or_default());
-        let then = if pause.is_some() { "it will be tried again" } else { "it is given up" };
-        tracing::warn!("cannot send alert {id} to {connection}, and {then}: {error}");
-        master.store.alerts().mark_failed(*id, &error, pause, &reached).await
-    };
-    master.try_or_log("record an alert", record).await;
-}
-
-async fn send(
-    master: &Master,
-    DueAlert { alert, r#type, bound, secrets, reached, .. }: &DueAlert,
-) -> Result<(), DeliveryFailure> {
-    let settings = &bound.fill()?;
-    let look_up =
-        |name: &str| master.secret_keys().look_up(secrets, &alert.workflow.namespace, name);
-    let values: Vec<_> =
-        secret::names_in(settings).into_iter().map(look_up).collect::<Result<_, _>>()?;
-    let sending = async {
-        match Channel::new(r#type, &secret::fill(settings, &look_up)?)? {
-            Channel::Webhook(webhook) => Ok(webhook.send(alert).await?),
-            Channel::Smtp(server) => smtp::send(&server, alert, reached).await,
+        Err(DeliveryFailure { error, reached, throttle, .. }) => {
+            tracing::warn!("cannot send alert {id} to {connection}: {error}");
+            let pause = alert::pause_after(tries).max(throttle);
+            let failed = FailedTry { error: &error, patience, pause, throttle, reached: &reached };
+            return store.mark_failed(&turn, &ids, failed).await;
         }
     };
-    sending.await.map_err(|failure| DeliveryFailure {
-        error: Mask::new(&values).message(&failure.error).replace('\0', ""),
-        ..failure
-    })
+    turn.pace.note_message(&Vec::from_iter(waiting.iter().filter(|it| ids.contains(&it.id))), now);
+    store.mark_sent(&turn, &ids, &overtaken, refusals.as_deref()).await
 }
 
-/// One line that says what has happened to what.
-fn headline(AlertSummary { workflow, run, date, event, .. }: &AlertSummary) -> String {
-    let run = run.map(|run| format!(", run {run}")).unwrap_or_default();
-    let date = date.map(|date| format!(" for {date}")).unwrap_or_default();
-    format!("{workflow}{run}{date}: {}", word(event).replace('_', " "))
+fn for_pacing(WaitingAlert { alert, subject, reached, .. }: &WaitingAlert) -> Waiting {
+    let is_clusters = alert.workflow.is_none();
+    Waiting {
+        id: alert.id,
+        event: alert.event,
+        subject: subject.clone(),
+        is_outage: alert.event == Event::Failed || is_clusters && alert.event != Event::Recovered,
+        cause: pace::cause(&message::reason_of(alert)),
+        retry_at: alert.due_at.filter(|_| alert.delivery == AlertDelivery::Failing),
+        reached: reached.clone(),
+    }
 }
 
-/// The message, and the command that tells more.
-fn details(AlertSummary { workflow, run, message, .. }: &AlertSummary) -> String {
-    match run {
-        Some(run) => format!("{message}\nSee: remora status {run}"),
-        None => format!("{message}\nSee: remora workflows ticks {workflow}"),
+impl Master {
+    /// To call after queueing alerts or ending a silence.
+    pub fn look_for_alerts(&self) {
+        self.wake.alerts.notify_one();
+    }
+
+    /// Sends a test at once, whatever is silenced or waiting. `None` if there is no such connection.
+    pub async fn send_test_alert(
+        &self,
+        namespace: &str,
+        connection: &str,
+        by: &str,
+    ) -> Result<Option<std::result::Result<(), String>>> {
+        let channel = match Channel::load(self, namespace, connection).await? {
+            Some(Ok(channel)) => channel,
+            unusable => return Ok(unusable.map(|fault| fault.map(drop))),
+        };
+        self.store.alerts().audit_test(namespace, connection, by).await?;
+        let words =
+            format!("{by} has sent this to try the connection {connection}. Nothing is wrong");
+        let alert = message::unrecorded(namespace, connection, "test", Event::Test, &words);
+        let sent = channel.send(&Message::new(vec![alert], self.public_url()), None).await;
+        Ok(Some(sent.map_err(|failure| failure.error)))
+    }
+
+    /// For `remora doctor`, which sends nothing.
+    pub(crate) async fn alert_findings(&self) -> Result<Vec<Finding>> {
+        let mut connections = self.store.alerts().connections_in_use().await?;
+        for it in &mut connections {
+            match Channel::load(self, &it.namespace, &it.name).await? {
+                Some(Ok(_)) => {}
+                Some(Err(fault)) => it.fault = Some(fault),
+                None => it.fault = Some("there is no such connection".to_owned()),
+            }
+        }
+        Ok(doctor::alerts(&connections, self.public_url().is_some()))
     }
 }

@@ -10,23 +10,20 @@ use lettre::message::header::ContentType;
 use lettre::transport::smtp::Error;
 use lettre::transport::smtp::client::AsyncSmtpConnection;
 use lettre::transport::smtp::commands::{Data, Rcpt};
-use remora_api_types::AlertSummary;
 use remora_smtp::Smtp;
 use ring::digest::{SHA256, digest};
 use tokio::time::timeout;
 
-use super::{DeliveryFailure, details, headline};
+use super::channel::DeliveryFailure;
+use super::message;
+use super::words::Words;
 
 const QUIT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Writes to each recipient that is not among those `reached` by an earlier try.
-pub async fn send(
-    smtp: &Smtp,
-    alert: &AlertSummary,
-    reached: &BTreeSet<String>,
-) -> Result<(), DeliveryFailure> {
-    // Secrets have been filled in since the file was checked.
-    smtp.check()?;
+/// Writes to each recipient whom no earlier try has reached.
+pub async fn send(smtp: &Smtp, alerts: &message::Message) -> Result<(), DeliveryFailure> {
+    let (alert, reached) = (&alerts.lead().alert, &alerts.lead().reached);
+    let words = Words::of(alerts, str::to_owned);
     let recipients = smtp.recipients()?;
     if recipients.is_empty() {
         return Err("the connection has no `to`".to_owned().into());
@@ -34,11 +31,11 @@ pub async fn send(
     let addressed =
         recipients.into_iter().fold(Message::builder().from(smtp.sender()?), MessageBuilder::to);
     // The same for each try, so that a mailbox can drop a repeat.
-    let id = format!("<alert-{}-{}@remora.invalid>", alert.id, alert.at.timestamp());
+    let id = format!("<alert-{}-{}@remora.invalid>", alert.id, alert.at.timestamp_micros());
     let message = (addressed.message_id(Some(id)))
-        .subject(format!("[Remora] {}", headline(alert)))
+        .subject(format!("[Remora] {}", words.headline))
         .header(ContentType::TEXT_PLAIN)
-        .body(details(alert))
+        .body(words.plain_body())
         .map_err(|error| error.to_string())?;
     let mut session = smtp.connect().await.map_err(|error| error.to_string())?;
     let sent = transact(&mut session, &message, reached.clone()).await;
@@ -80,5 +77,5 @@ async fn transact(
     }
     let is_final = !may_pass && !reached.is_empty();
     let error = refusals.join("; ");
-    Ok((!refusals.is_empty()).then_some(DeliveryFailure { error, reached, is_final }))
+    Ok((!refusals.is_empty()).then_some(DeliveryFailure { reached, is_final, ..error.into() }))
 }

@@ -34,7 +34,9 @@ fn an_alert_outlives_a_dead_master_and_a_server_that_is_down() {
         cluster.remora(&[&["trigger", "job", "-p", "ok=true", "--wait"], date].concat()).ok();
     }
     cluster.remora(&["mark", &run.id, "t", "succeeded", "--reason=by hand"]).ok();
-    until("all to be sent", || inbox.posts().len() == 3);
+    until("all to be sent", || {
+        inbox.posts().iter().map(|post| post["count"].as_u64().unwrap()).sum::<u64>() == 3
+    });
     let alerts = cluster.remora(&["alerts", "--json"]).json();
     assert_eq!(column(&alerts, "event"), ["recovered", "recovered", "failed"]);
     assert_eq!(column(&alerts, "run"), [1, 3, 1]);

@@ -44,6 +44,9 @@ enum Request {
     KillTasks {
         host: String,
     },
+    Sql {
+        statement: String,
+    },
     Close,
 }
 
@@ -102,6 +105,7 @@ fn lend(socket: &UnixStream, master_count: usize, requests: &mut impl Iterator<I
             Request::KillWorker { host } => hosts.get_mut(&host).unwrap().kill_worker(),
             Request::KillSshd { host } => hosts.get_mut(&host).unwrap().sshd = None,
             Request::KillTasks { host } => end_tasks(&hosts[&host].data_dir()),
+            Request::Sql { statement } => _ = cluster.postgres.query(&statement),
             Request::Open { .. } => panic!("a cluster is open already"),
             Request::Close => return,
         }

@@ -126,8 +126,11 @@ fn be_told_of_failures() {
         .follow_to_the_end();
 
     let texts = Vec::from_iter(inbox.posts().into_iter().map(|post| post["text"].to_string()));
-    assert_eq!(texts.len(), 2, "{texts:?}");
-    assert!(texts[0].contains("failed") && texts[1].contains("succeeded"), "{texts:?}");
+    assert_eq!(texts.len(), 3, "{texts:?}");
+    assert!(
+        texts[0].contains("test") && texts[1].contains("failed") && texts[2].contains("succeeded"),
+        "{texts:?}"
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Outages of the database, masters side by side, restarts, shutdowns and floods of output.
 
+mod alerts;
 mod costs;
 mod crowds;
 mod database;

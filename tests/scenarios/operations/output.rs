@@ -157,6 +157,8 @@ fn a_full_disk_fails_one_attempt_and_the_worker_waits_for_room() {
     host.worker = Some(Process::start(&mut unshared(&flags, &worker), host.dir.join("worker.log")));
     let filler = format!("/proc/{}/root{}/filler", host.worker().pid(), disk.display());
     cluster.apply("quick", QUICK);
+    let inbox = crate::days::inbox::Inbox::start();
+    cluster.apply("routes", &super::alerts::routed_to(&inbox, "cluster"));
 
     // One task meets the full disk, and one only leaves it full.
     for (task, then, state) in [("meets", "yes", "failed"), ("leaves", "true", "succeeded")] {
@@ -173,8 +175,10 @@ fn a_full_disk_fails_one_attempt_and_the_worker_waits_for_room() {
         }
         assert!(cluster.remora(&["workers"]).ok().contains("draining (disk full)"));
         queue.iter().for_each(|run| _ = run.until_waiting("quick", "worker"));
+        inbox.post("the disk of worker w1 is full");
 
         fs::remove_file(&filler).unwrap();
+        inbox.post("the disk of worker w1 has room again");
         queue.iter().for_each(|run| _ = run.ends("succeeded"));
         assert_eq!(cluster.worker_row("w1")["state"], "online");
     }

@@ -191,12 +191,15 @@ mod slow {
         let run = cluster.start("job", GATED);
         cluster.marks.started("work", 1);
         until_readyz(&cluster, 200, "ok");
+        let inbox = crate::days::inbox::Inbox::start();
+        cluster.apply("routes", &crate::operations::alerts::routed_to(&inbox, "cluster"));
 
         // No work is asked of it, so the master has to find out for itself.
         let mut file = fs::File::create(&filler).unwrap();
         std::io::copy(&mut std::io::repeat(0), &mut file).unwrap_err();
         until_readyz(&cluster, 503, "disk is full");
         hasty_doctor(&cluster).has("database", "failed", &["disk is full", "make room"]);
+        assert_eq!(inbox.post("the database's disk is full")["event"], "disk_full");
         cluster.marks.open("work");
 
         file.set_len(0).unwrap();
@@ -205,5 +208,7 @@ mod slow {
         cluster.marks.assert_finished_once("work", 1);
         cluster.trigger("quick").ends("succeeded");
         assert!(!cluster.doctor().lines("database").concat().contains("disk"));
+        inbox.post("has room again");
+        assert_eq!(inbox.posts().len(), 2);
     }
 }

@@ -3,6 +3,7 @@
 //! if that no longer holds.
 
 mod access;
+mod alerts;
 mod amendment;
 mod bulk;
 mod cascade;
@@ -12,6 +13,7 @@ mod worker;
 mod workflow;
 
 pub use access::{OnGrant, RemovePerson, RevokeToken};
+pub use alerts::{EndSilence, OnAlerts};
 use askama::Template;
 use axum::Extension;
 use axum::extract::FromRequestParts;

@@ -149,6 +149,7 @@ impl Asked {
             namespace: &self.namespace,
             connections: Vec::new(),
             pools: Vec::new(),
+            alert_routes: Vec::new(),
             calendars: Vec::new(),
             variables: BTreeMap::new(),
             rules: &*self.api.catalog.rules,

@@ -17,7 +17,7 @@ impl TaskReader<'_, '_> {
     /// task's `own`.
     pub fn drop_inapplicable_keys(&mut self, control: &str, own: &Map, map: &mut Map) {
         let fits = |key: &str| match key {
-            "timeout" => !matches!(control, "assert" | "sleep"),
+            "timeout" | "alert_after" => !matches!(control, "assert" | "sleep"),
             _ if RETRY_KEYS.contains(&key) => control == "workflow",
             _ => key == control || FLOW_KEYS.contains(&key),
         };

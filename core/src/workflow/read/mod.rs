@@ -34,6 +34,7 @@ use super::connection::fault_of;
 use super::problem::Problems;
 use super::yaml::{self, Budget, Map, Node, get};
 use super::{Catalog, Connection, Document, Includes, Parsed, Pool, Problem, Source, Span, Spans};
+use crate::alert::RoutesKind;
 use crate::variable::VariableUses;
 
 const CONNECTION_KEYS: &[&str] = &["version", "kind", "name", "type", "with"];
@@ -102,12 +103,23 @@ impl Reader<'_> {
             "calendar" => self.calendar(&map, span),
             "variables" => self.variables(&map, span),
             "library" => self.library(&map),
+            "namespace" => self.alert_routes(RoutesKind::Namespace, &map, span),
+            "cluster" => self.alert_routes(RoutesKind::Cluster, &map, span),
             other => {
                 self.problems.unknown(
                     kind.span,
                     "kind",
                     other,
-                    ["workflow", "connection", "pool", "calendar", "variables", "library"],
+                    [
+                        "workflow",
+                        "connection",
+                        "pool",
+                        "calendar",
+                        "variables",
+                        "library",
+                        "namespace",
+                        "cluster",
+                    ],
                 );
                 None
             }

@@ -45,6 +45,7 @@ const WORKER_KEYS: &[&str] = &[
     "pool",
     "priority",
     "timeout",
+    "alert_after",
     "poll_every",
     "kill_grace",
     "background_work",
@@ -199,8 +200,9 @@ impl TaskReader<'_, '_> {
             ["retries", "max_worker_losses"].map(|key| reader.count(get(map, key)?));
         let [retry_delay, kill_grace] =
             ["retry_delay", "kill_grace"].map(|key| reader.duration(get(map, key)?));
-        let [timeout, savepoint_timeout] = [
+        let [timeout, alert_after, savepoint_timeout] = [
             ("timeout", "a timeout of zero would end every attempt"),
+            ("alert_after", "with zero every task would run long"),
             ("savepoint_timeout", "a timeout of zero would fail every savepoint"),
         ]
         .map(|(key, if_zero)| reader.time_limit(get(map, key)?, if_zero));
@@ -231,6 +233,7 @@ impl TaskReader<'_, '_> {
             retries: retries.unwrap_or(0),
             retry_delay: retry_delay.unwrap_or_default(),
             timeout,
+            alert_after,
             poll_every,
             kill_grace: kill_grace.unwrap_or(DEFAULT_KILL_GRACE),
             savepoint_signal: get(map, "savepoint_signal")

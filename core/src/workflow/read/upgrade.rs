@@ -23,7 +23,14 @@ impl Workflow {
                 task.if_unreachable = IfUnreachable::Wait;
             }
         }
-        for (subscription, node) in self.alerts.iter_mut().zip(items(get(&document, "alerts"))) {
+        if get(&document, "alerts").is_none() {
+            self.alerts.take_if(|alerts| alerts.is_empty());
+        } else {
+            self.alerts.get_or_insert_default();
+        }
+        for (subscription, node) in
+            self.alerts.iter_mut().flatten().zip(items(get(&document, "alerts")))
+        {
             if get(&keys_of(Some(node)), "events").is_none() {
                 subscription.events.extend(EVENTS.iter().map(|(_, event)| *event));
             }

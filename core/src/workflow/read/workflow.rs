@@ -64,9 +64,9 @@ impl Reader<'_> {
         let calendar = self.named_calendar(map);
         let declared = self.params(map);
         let params = declared.samples();
-        let (files, alerts);
+        let files;
         (files, self.spans.files) = self.files(map).into_iter().unzip();
-        (alerts, self.spans.alerts) = self.alerts(map).into_iter().unzip();
+        let alerts = self.alerts(map);
         let workflow = Workflow {
             name: name.clone().unwrap_or_default(),
             description: get(map, "description").and_then(|it| self.text(it)).map(str::to_owned),

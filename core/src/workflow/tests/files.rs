@@ -169,7 +169,7 @@ fn a_stored_version_keeps_restart_only_where_its_source_asks_for_it() {
         let stored = serde_json::to_string(&today).unwrap();
         let stored = stored
             .replace(r#":"wait""#, r#":"restart""#)
-            .replace(r#","host_unreachable","stale""#, "");
+            .replace(r#","host_unreachable","stale","running_long""#, "");
         let mut upgraded: Workflow = serde_json::from_str(&stored).unwrap();
         assert_ne!(upgraded, today, "{source}");
         upgraded.upgrade_defaults(source);
