@@ -63,6 +63,8 @@ impl LockedRun {
 
     pub fn take_changes(&mut self) -> Changes {
         let mut changes = self.run.take_changes();
+        // Every success may be a recovery, and must cost no statement where nobody would be told.
+        changes.alerts.retain(|alert| alert.connection.is_some() || self.has_default_alerts);
         let milestones = std::mem::take(&mut changes.milestones);
         let Changes { tasks, attempts, history, .. } = &changes;
         if changes.changes_rows() {

@@ -281,6 +281,7 @@ fn fill_the_namespace(cluster: &Cluster) {
     let mut secret = cluster.command(&["secret", "set", REAL.name, "--namespace", REAL.namespace]);
     Outcome::with_input(&mut secret, "hunter2").ok();
     until("an alert", || run("alerts").ok().contains(REAL.name));
+    run("alerts silence --workflow {namespace}/{name} --for 1h --reason why").ok();
 }
 
 /// What callers can change outside `sales`. A change to a run always has its entry in the audit trail.

@@ -63,6 +63,20 @@ pub const TABLE: &str = "
     GET    /api/v1/map                                                     viewer    filtered
     GET    /api/v1/backfills                                               viewer    filtered
     GET    /api/v1/alerts                                                  viewer    filtered
+    GET    /api/v1/alerts?workflow={namespace}/{name}                      viewer    refused
+    GET    /api/v1/alerts/routes                                           viewer    filtered
+    GET    /api/v1/silences                                                viewer    filtered
+    POST   /api/v1/silences                                                runner    refused
+    POST   /api/v1/alerts/test                                             runner    refused
+    POST   /api/v1/alerts/resend                                           runner    served
+    POST   /api/v1/alerts/dismiss                                          runner    served
+    GET    /alerts/{action}                                                runner    filtered test
+    GET    /alerts/{action}                                                runner    served   silence resend dismiss
+    POST   /alerts/{action}                                                runner    refused  test silence
+    POST   /alerts/{action}                                                runner    served   resend dismiss
+    GET    /silences/{silence}/end                                         runner    hidden
+    POST   /silences/{silence}/end                                         runner    hidden
+    DELETE /api/v1/silences/{silence}                                      runner    hidden
     GET    /api/v1/audit                                                   viewer    filtered
     GET    /api/v1/secrets                                                 viewer    filtered
     GET    /api/v1/variables                                               viewer    filtered
@@ -196,6 +210,8 @@ tasks: {payroll: {assert: 'false'}}
 ---
 {kind: pool, name: payroll, slots: 1}
 ---
+{kind: namespace, alerts: payroll}
+---
 {kind: calendar, name: payroll}
 ---
 {kind: variables, values: {payroll: x}}
@@ -209,6 +225,9 @@ pub fn body_for(path: &str) -> &'static str {
         ["{name}", "secrets" | "variables"] => r#"{"value": "hunter2"}"#,
         ["backfills", _] => r#"{"from": "2025-01-01", "to": "2025-01-01"}"#,
         [_, "runs"] => r#"{"filter": {"namespace": "{namespace}"}, "dry_run": true}"#,
+        ["silences", _] => r#"{"namespace": "{namespace}", "duration": "1h", "reason": "why"}"#,
+        ["test", "alerts"] => r#"{"namespace": "{namespace}", "connection": "{name}"}"#,
+        ["resend" | "dismiss", _] => r#"{"ids": [1]}"#,
         ["mark", _] => r#"{"state": "skipped", "reason": "why not"}"#,
         ["grants", _] => r#"{"role": "viewer"}"#,
         ["tokens", _] => r#"{"name": "{name}", "role": "viewer"}"#,
@@ -219,6 +238,7 @@ pub fn body_for(path: &str) -> &'static str {
 /// The same for a form.
 pub fn form_for(path: &str) -> &'static str {
     match path.split('/').nth(1).unwrap() {
+        "alerts" => "namespace={namespace}&connection={namespace}/{name}&duration=1h&reason=why",
         "grants" => "namespace={namespace}&kind=group&name=x&role=viewer",
         _ => "state=skipped&reason=why&from=2025-01-01&to=2025-01-01&namespace={namespace}",
     }

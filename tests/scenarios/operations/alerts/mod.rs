@@ -141,7 +141,7 @@ fn a_silence_withholds_alerts_and_its_end_tells_of_what_is_still_wrong() {
     silence(&["--for=31d"]).fails(2, &["30d"]);
     silence(&["--for=1h", "--workflow=typo"]).fails(2, &["typo"]);
     let outsider = cluster.token("outsider", "--role operator --namespace sales");
-    silence(&["--for=1h", "--cluster", "--token", &outsider]).fails(2, &["may not"]);
+    silence(&["--for=1h", "--cluster", "--token", &outsider]).fails(2, &["needs the role"]);
 
     // None of these covers `before` now.
     let tomorrow = format!("--from={}", (chrono::Utc::now() + chrono::Days::new(1)).to_rfc3339());
