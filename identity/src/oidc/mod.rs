@@ -172,8 +172,11 @@ impl Provider {
     /// about a session: a provider takes the second use of a refresh token for a theft.
     pub async fn recheck(&self, sealed: &str) -> Rechecked {
         let refreshing = async {
-            let unreadable = || Error::Refused("the client's secret has changed".to_owned());
-            let session: Session = self.sessions.open(sealed).ok_or_else(unreadable)?;
+            let Some(session) = self.sessions.open::<Session>(sealed) else {
+                // A master that has been given a wrong secret must sign nobody out.
+                self.ping().await?;
+                return Err(Error::Refused("the client's secret has changed".to_owned()));
+            };
             let no_token = || Error::Refused("the provider gave no refresh token".to_owned());
             let token = session.refresh_token.as_ref().ok_or_else(no_token)?;
             let provider = Discovered::fetch(&self.settings).await?;
