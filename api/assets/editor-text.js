@@ -12,6 +12,22 @@ const THEME = EditorView.theme({
   ".cm-gutters": { color: "var(--quiet)", backgroundColor: "var(--sunken)", borderColor: "var(--line)" },
   ".cm-tooltip, .cm-panels": { color: "var(--text)", backgroundColor: "var(--card)", borderColor: "var(--line)" },
   ".cm-button, .cm-textfield": { color: "var(--text)", background: "var(--sunken)" },
+  // CodeMirror's own marks are `data:` images, which the content security policy blocks.
+  ".cm-lintRange-error, .cm-lint-marker-error": { "--tone": "light-dark(#bd2330, #ff8087)" },
+  ".cm-lintRange-warning, .cm-lint-marker-warning": { "--tone": "light-dark(#8a5a00, #e8b750)" },
+  ".cm-lintRange": { backgroundImage: "none", textDecoration: "underline wavy var(--tone)" },
+  ".cm-lint-marker": { content: "normal", borderRadius: "50%", background: "var(--tone)", scale: "0.7" },
+});
+
+/** Left to the browser, typing over coloured text would copy its colour as an inline style, which is blocked too. */
+const OVERTYPING = EditorView.domEventHandlers({
+  /** @type {(event: InputEvent, view: any) => boolean} */
+  beforeinput: ({ inputType, data }, view) => {
+    const { state } = view;
+    if (inputType !== "insertText" || !data || state.selection.main.empty || state.readOnly) return false;
+    view.dispatch(state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
+    return true;
+  },
 });
 
 const COLOURS = HighlightStyle.define([
@@ -128,6 +144,7 @@ export class TextPane {
     const completion = library.autocompletion({ override: [suggest], icons: false, activateOnCompletion });
     const extensions = [
       THEME,
+      OVERTYPING,
       library.lineNumbers(),
       library.lintGutter(),
       library.history(),
