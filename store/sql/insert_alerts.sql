@@ -24,10 +24,11 @@ left join lateral (
     offset 0
 ) log on true
 -- A success for an earlier date is no recovery from a later date's failure.
-where not if_last_run_failed or (
+where not is_trial_run(new.run_id) and (not if_last_run_failed or (
     select other.state = 'failed' and other.scheduled_at <= (select scheduled_at from runs where id = new.run_id)
     from runs other
     where workflow_id = new.workflow_id and id <> new.run_id and (state = 'failed' or state = 'succeeded' and only_tasks is null)
+        and (parent_run is null or not is_trial_run(other.id))
     order by date desc, scheduled_at desc, id desc limit 1
-)
+))
 order by new.ordinality

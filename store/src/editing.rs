@@ -82,15 +82,13 @@ impl WorkflowStore<'_> {
         let current = workflows::lock(&mut tx, namespace, &name).await?;
         apply.store_version(&mut tx, &draft, current.as_ref(), &mut Applied::default()).await?;
         apply.link(&mut tx, &draft).await?;
-        let hide = rows!(
-            "with hidden as (
-                update workflows set state = 'archived', is_trial = true where namespace = $namespace and name = $name
-                returning id, version
-             )
-             select id as workflow_id, version from hidden"
+        let hide = sql!(
+            "update workflows set state = 'archived', is_trial = true where namespace = $namespace and name = $name
+             returning id, version"
         );
-        let id: VersionId = hide.one(&mut *tx).await?;
+        let (workflow_id, version): (i64, i32) = hide.one(&mut *tx).await?;
         tx.commit().await?;
+        let id = VersionId { workflow_id, version };
         self.store.version_cache.get(&mut *self.pool().acquire().await?, id).await
     }
 

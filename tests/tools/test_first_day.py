@@ -45,7 +45,7 @@ def test_a_workflow_is_written_fails_and_is_mended_from_its_alert(harness, visit
         cluster.master("--public-url", cluster.url, env=oidc.serve(cluster.url))
         cluster.worker("w1")
         oidc.set_person("ann", groups=["sales-team"])
-        cluster.remora("grant", "add", "--group=sales-team", "--role=operator", "--namespace=sales")
+        cluster.remora("grant", "set", "operator", "--group=sales-team", "--namespace=sales")
         (cluster.folder / "sales.yaml").write_text(
             f"{{kind: connection, name: chat, type: webhook, with: {{url: '{address}'}}}}\n"
             "---\n{kind: namespace, alerts: chat}\n"
