@@ -105,6 +105,7 @@ function keepDraft() {
   const hasChanges = !isSaved && JSON.stringify(draft) !== JSON.stringify(JSON.parse(page.draft));
   const isKept = keep(hasChanges ? draft : undefined, namespace.value);
   find("#kept").textContent = hasChanges ? words[isKept ? "kept" : "notKept"] : "";
+  find("#start-over").hidden = !hasChanges || !isKept;
   return isKept || !hasChanges;
 }
 
@@ -460,6 +461,13 @@ function offerEarlier() {
     find("#editor-notices").append(notice);
   }
 }
+
+on("#start-over", "click", () => {
+  setAside();
+  begin(JSON.parse(page.draft));
+  offerEarlier();
+  pane.goTo([1, 0]);
+});
 
 on("#unlock", "click", () => {
   unlock();

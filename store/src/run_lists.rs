@@ -105,6 +105,8 @@ impl RunStore<'_> {
                 where r.id between $low and $high and (not $is_live or r.ended_at is null)
                     and ($filter.backfill::bigint is null or r.backfill = $filter.backfill)
                     and ($name::text is null or w.namespace = $namespace and w.name = $name)
+                    -- A retry of all that has failed must not run somebody's old draft again.
+                    and ($is_live or w.is_trial and $name is not null or not (w.is_trial or r.parent_run is not null and is_trial_run(r.id)))
                     and {run_filter.sql}
              ) {matching_runs.sql}",
             namespace = filter.workflow.as_ref().map(|it| &*it.namespace),

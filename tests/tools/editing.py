@@ -31,6 +31,13 @@ class Editor:
         assert old in self.text()
         self.write(self.text().replace(old, new))
 
+    def complete(self, typed: str, offered: str) -> None:
+        self.page.keyboard.type(typed)
+        # The list takes no click while it is still for an earlier keystroke.
+        fresh = self.page.locator(".cm-tooltip-autocomplete:not(.cm-tooltip-autocomplete-disabled)")
+        option = fresh.get_by_role("option", name=offered, exact=True)
+        option.get_by_text(typed, exact=True).click()
+
     def press(self, button: str) -> None:
         self.page.get_by_role("button", name=button, exact=True).click()
 

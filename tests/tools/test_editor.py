@@ -73,14 +73,12 @@ def test_a_workflow_is_written_with_suggestions_errors_a_graph_and_forms(page, c
     editor.press("Go back")
 
     editor.write(CALL + "      ")
-    for typed, offered in [("meth", "method"), ("PO", "POST")]:
-        page.keyboard.type(typed)
-        page.get_by_role("listbox").get_by_role("option", name=offered, exact=True).click()
+    editor.complete("meth", "method")
+    editor.complete("PO", "POST")
     # Elsewhere, these keys lead to the runs.
     page.keyboard.type(" # gr")
     page.keyboard.insert_text("\n    needs: [")
-    page.keyboard.type("fi")
-    page.get_by_role("listbox").get_by_role("option", name="first").click()
+    editor.complete("fi", "first")
     page.keyboard.type("]")
     expect(editor.checked().problems).to_contain_text("No problems")
     expect(page.locator("#graph .edges path")).to_have_count(1)
@@ -108,6 +106,10 @@ def test_a_workflow_is_written_with_suggestions_errors_a_graph_and_forms(page, c
     assert editor.text() == written
 
     page.reload()
+    assert editor.checked().text() == written
+    editor.press("Start over")
+    expect(editor.pane).to_contain_text("my-workflow")
+    editor.press("Restore")
     assert editor.checked().text() == written
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
@@ -280,6 +282,8 @@ def test_a_trial_saves_nothing_and_counts_for_nobody(page, cluster, get):
     assert (versions(get, "job"), runs("job"), runs("next")) == (1, [], [])
     assert len(runs("job%20(trial)")) == 2
     assert json.loads(get("/api/v1/alerts"))["items"] == []
+    retried = cluster.remora("retry", "--state=failed", "--dry-run", "--json")
+    assert json.loads(retried) == []
     assert "trial" not in get("/api/v1/workflows?archived=true")
     assert cluster.status(waiter)["tasks"][0]["state"] == "waiting"
     with page.context.expect_page() as opened:
