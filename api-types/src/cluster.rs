@@ -13,6 +13,13 @@ pub struct WorkerSummary {
     pub state: WorkerState,
     /// An operator has drained it.
     pub drained: bool,
+    /// An operator has declared it dead, and it has not come back.
+    #[serde(default)]
+    pub declared_dead: bool,
+    /// The attempts that wait for the host of a worker of this name that is gone. `declare-dead`
+    /// releases them.
+    #[serde(default)]
+    pub stranded: u32,
     pub disk_full: bool,
     pub version: String,
     pub slots: u32,
@@ -31,7 +38,21 @@ pub struct WorkerSummary {
     pub heard_at: Timestamp,
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct DeclaredDead {
+    /// The latest worker of the name, which may be a new one that is online.
+    #[serde(flatten)]
+    pub worker: WorkerSummary,
+    /// The attempts that were on the host.
+    #[serde(default)]
+    pub released: usize,
+}
+
 impl WorkerSummary {
+    pub fn is_gone(&self) -> bool {
+        matches!(self.state, WorkerState::Lost | WorkerState::Stopped)
+    }
+
     /// What the worker lacks, with one entry for each reason, as in `cpu_limit, memory_limit: ...`.
     pub fn shortcomings(&self) -> Vec<String> {
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();

@@ -16,6 +16,7 @@ mod lineage;
 pub mod login;
 mod map;
 pub mod operations;
+mod resources;
 mod runs;
 mod variables;
 mod workflows;
@@ -40,6 +41,7 @@ use remora_core::text::Text;
 use remora_core::workflow::Problem;
 pub use remora_core::workflow::{Parameter, PluginSchemas, Render, Rendered};
 pub use remora_core::zone::ZoneFiles;
+pub use resources::*;
 pub use runs::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -134,6 +136,10 @@ paged! {
     }
 
     pub struct VariableQuery {
+        pub namespace: Option<String>,
+    }
+
+    pub struct ResourceQuery {
         pub namespace: Option<String>,
     }
 

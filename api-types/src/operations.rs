@@ -71,13 +71,19 @@ macro_rules! for_each_operation {
             get "/workers" list_workers() -> Page<WorkerSummary>, "List workers";
             post "/workers/{name}/drain" drain(name: &str) -> WorkerSummary, "Give a worker no new tasks";
             post "/workers/{name}/undrain" undrain(name: &str) -> WorkerSummary, "Give a drained worker tasks again";
-            post "/workers/{name}/declare-dead" declare_dead(name: &str) -> WorkerSummary, "Vouch that nothing runs on a lost worker's host";
+            post "/workers/{name}/declare-dead" declare_dead(name: &str) -> DeclaredDead, "Vouch that nothing runs on a lost worker's host";
+            delete "/workers/{name}" remove_worker(name: &str) -> (), "Take a lost or stopped worker off the list";
             get "/recovery" get_recovery() -> Recovery, "Show what is in doubt after the database has gone back in time";
             post "/recovery/accept" accept_doubts() +AcceptDoubts -> Recovery, "Let the runs that are held for those doubts go on";
             post "/checkups" checkup() -> Checkup, "Have this master check its database, clocks, fencing and connections";
             get "/zones" get_zones() -> ZoneFiles, "Show the time zone rules that all masters use";
             put "/zones" set_zones() +ZoneFiles -> (), "Give all masters another release of the time zone rules";
 
+            get "/resources/{kind}" list_resources(kind: ResourceKind) ?ResourceQuery -> Page<Resource>, "List the resources of a kind, with what uses each. The kind is `connection`, `variable`, `secret`, `pool` or `calendar`";
+            get "/resources/{kind}/{name}" get_resource(kind: ResourceKind, name: &str) ?InNamespace -> ResourceDetail, "Show a resource, with its revision and all that uses it";
+            put "/resources/{kind}/{name}" set_resource(kind: ResourceKind, name: &str) ?InNamespace +ResourceChange -> Vec<Applied>, "Add a resource, or replace one revision of it";
+            delete "/resources/{kind}/{name}" delete_resource(kind: ResourceKind, name: &str) ?DeleteResourceQuery -> (), "Delete a resource that nothing uses";
+            post "/resources/{kind}/{name}/test" test_resource(kind: ResourceKind, name: &str) ?InNamespace +ResourceTest -> Tested, "Test a resource";
             get "/variables" list_variables() ?VariableQuery -> Page<Variable>, "List variables, with their values";
             put "/variables/{name}" set_variable(name: &str) ?InNamespace +VariableValue -> (), "Give a variable a value";
             delete "/variables/{name}" delete_variable(name: &str) ?DeleteVariableQuery -> (), "Delete a variable";

@@ -40,6 +40,8 @@ pub struct ConcurrencyLimits {
     commands: Limit,
     large_commands: Limit,
     uploads: Limit,
+    /// Tests of connections, which may wait long for an engine.
+    tests: Limit,
     /// Requests for logs and artifacts, which may wait long for an object store.
     content_reads: Limit,
     /// Artifacts that are being sent. Each download holds one part in memory.
@@ -64,6 +66,7 @@ impl Default for ConcurrencyLimits {
             commands: Limit::new("commands", 32),
             large_commands: Limit::new("commands for large runs", 1),
             uploads: Limit::new("uploads", 8),
+            tests: Limit::new("tests", 4),
             content_reads: Limit::new("reads of logs and artifacts", 8),
             downloads: Limit::new("downloads", 16),
             applies: Limit::new("applies", 1),
@@ -103,6 +106,7 @@ enum Kind<'a> {
     Apply,
     Draft,
     Upload,
+    Test,
     /// Reads a log or artifacts.
     Contents,
     /// Reads this whole run.
@@ -125,6 +129,7 @@ impl<'a> Kind<'a> {
             (&Method::POST, ["apply"]) if !is_page => Self::Apply,
             (&Method::POST, ["drafts", ..]) => Self::Draft,
             (&Method::PUT, ["files", _]) => Self::Upload,
+            (&Method::POST, ["resources", .., "test"]) => Self::Test,
             (_, ["runs", _, "tasks", _, "log" | "download" | "artifacts", ..]) => Self::Contents,
             (_, ["runs", run, ..]) => Self::OfRun(run),
             (&Method::GET | &Method::HEAD, ["workflows", namespace, name, ..]) => {
@@ -161,6 +166,7 @@ pub async fn serve(
         }
         Kind::Draft => return permits.run_in(&permits.drafts, request, next).await,
         Kind::Upload => return permits.run_in(&permits.uploads, request, next).await,
+        Kind::Test => return permits.run_in(&permits.tests, request, next).await,
         Kind::Contents => return permits.run_in(&permits.content_reads, request, next).await,
         // A name may be written with escapes, and is then not looked up.
         Kind::OfRun(run) => match run.parse() {

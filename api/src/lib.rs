@@ -17,6 +17,7 @@ mod pages;
 mod paging;
 mod prelude;
 mod providers;
+mod renamed;
 mod v1;
 mod webhooks;
 

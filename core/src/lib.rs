@@ -18,6 +18,7 @@ pub mod history;
 pub mod id;
 pub mod log;
 pub mod recovery;
+pub mod resource;
 pub mod run;
 pub mod run_filter;
 pub mod schedule;

@@ -35,12 +35,21 @@ const HOSTS_AT_ONCE: usize = 16;
 pub type Latest = tokio::sync::Mutex<Option<(Instant, Checkup)>>;
 
 /// A connection, ready to be sent to workers.
-struct ConnectionCheck {
+pub(crate) struct ConnectionCheck {
     name: String,
     connection: StoredConnection,
     /// With its secrets filled in.
     settings: String,
     mask: Mask,
+}
+
+impl ConnectionCheck {
+    /// A worker gets a connection's secrets only if it may be given a task that has them.
+    pub fn may_go_to(&self, link: &Link) -> bool {
+        let StoredConnection { namespace, routes, .. } = &self.connection;
+        link.offer.serves_namespace(namespace)
+            && (routes.is_empty() || routes.iter().any(|route| link.offer.serves(route)))
+    }
 }
 
 impl Master {
@@ -165,26 +174,33 @@ impl Master {
             for route in routes.iter().filter(|&route| !is_served(route)) {
                 note(Ping::Unserved(route.to_string()));
             }
-            let settings = &match bound.fill() {
-                Ok(settings) => settings,
-                Err(reason) => {
-                    note(Ping::Unfilled(reason));
-                    continue;
-                }
-            };
-            let secrets = &*by_namespace.entry(namespace.clone()).or_default();
-            let look_up = |name: &str| self.secret_keys().look_up(secrets, namespace, name);
-            let values: Vec<_> = secret::names_in(settings).into_iter().flat_map(look_up).collect();
-            match secret::fill(settings, &look_up) {
-                Err(reason) => note(Ping::Locked(reason)),
-                Ok(_) if routes.is_empty() && !values.is_empty() => note(Ping::Withheld),
-                Ok(settings) => {
-                    let (settings, mask) = (settings.to_string(), Mask::new(&values));
-                    connection_checks.push(ConnectionCheck { name, connection, settings, mask });
-                }
+            let has_secrets = !secret::names_in(&bound.connection.with).is_empty();
+            let secrets = by_namespace.entry(namespace.clone()).or_default();
+            match self.connection_check(&connection, secrets) {
+                Err(fault) => note(fault),
+                Ok(_) if routes.is_empty() && has_secrets => note(Ping::Withheld),
+                Ok(check) => connection_checks.push(check),
             }
         }
         (connection_checks, untried)
+    }
+
+    /// Fills in a connection's variables and secrets.
+    pub(crate) fn connection_check(
+        &self,
+        connection: &StoredConnection,
+        secrets: &BTreeMap<String, SealedSecret>,
+    ) -> std::result::Result<ConnectionCheck, Ping> {
+        let StoredConnection { namespace, name, bound, .. } = connection;
+        let settings = &bound.fill().map_err(Ping::Unfilled)?;
+        let look_up = |name: &str| self.secret_keys().look_up(secrets, namespace, name);
+        let values: Vec<_> = secret::names_in(settings).into_iter().flat_map(look_up).collect();
+        Ok(ConnectionCheck {
+            name: WorkflowName::within(namespace, name).to_string(),
+            connection: connection.clone(),
+            settings: secret::fill(settings, &look_up).map_err(Ping::Locked)?.to_string(),
+            mask: Mask::new(&values),
+        })
     }
 
     async fn fencing(
@@ -279,23 +295,22 @@ async fn clock(link: &Arc<Link>, own_skew: Skew) -> Finding {
     skew.map_or_else(Skew::unknown, Skew::finding).about(&link.holder.name)
 }
 
-/// A worker gets a connection's secrets only if it may be given a task that has them.
 async fn pings(
     link: &Arc<Link>,
     connection_checks: &[ConnectionCheck],
     deadline: Instant,
 ) -> Vec<Finding> {
-    let concerns = |check: &&ConnectionCheck| {
-        let routes = &check.connection.routes;
-        link.offer.serves_namespace(&check.connection.namespace)
-            && (routes.is_empty() || routes.iter().any(|route| link.offer.serves(route)))
-    };
+    let concerns = |check: &&ConnectionCheck| check.may_go_to(link);
     let pings =
         connection_checks.iter().filter(concerns).map(|check| ping(link, check, deadline).boxed());
     gather(pings.collect(), PINGS_PER_WORKER).await
 }
 
-async fn ping(link: &Link, check: &ConnectionCheck, deadline: Instant) -> Option<Finding> {
+pub(crate) async fn ping(
+    link: &Link,
+    check: &ConnectionCheck,
+    deadline: Instant,
+) -> Option<Finding> {
     let ConnectionCheck { name, connection, settings, mask } = check;
     let sent = proto::Connection { r#type: connection.r#type.clone(), settings: settings.clone() };
     let answer = before(deadline, link.check(Some(sent))).await.flatten();

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remora_store::{Hint, Hints};
+use tokio::task::JoinSet;
 
-use crate::Master;
+use crate::{Master, connection_test};
 
 pub async fn run(master: Arc<Master>, own_writer: i64) {
     loop {
@@ -23,10 +24,16 @@ pub async fn run(master: Arc<Master>, own_writer: i64) {
     }
 }
 
-async fn follow(master: &Master, mut hints: Hints) {
+async fn follow(master: &Arc<Master>, mut hints: Hints) {
+    let mut tests = JoinSet::new();
     while let Ok(Some(hint)) = hints.next().await {
-        if let Hint::Orders(attempt) = hint {
-            master.links.hint(attempt);
+        match hint {
+            Hint::Work => {}
+            Hint::Orders(attempt) => master.links.hint(attempt),
+            Hint::ConnectionTest(id) => {
+                while tests.try_join_next().is_some() {}
+                tests.spawn(connection_test::answer(master.clone(), id));
+            }
         }
         master.wake.committer.notify_one();
     }

@@ -30,6 +30,7 @@ mod artifacts;
 mod batch;
 mod checkup;
 mod committer;
+mod connection_test;
 mod delivery;
 mod exports;
 mod fence_command;

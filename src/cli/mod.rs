@@ -6,6 +6,7 @@ mod artifacts;
 pub mod import;
 mod lineage;
 pub mod plugin;
+mod resources;
 mod runs;
 mod servers;
 mod sign_in;
@@ -21,6 +22,7 @@ pub use artifacts::*;
 use clap::{Args, Parser, Subcommand};
 pub use lineage::*;
 use reqwest::Url;
+pub use resources::*;
 pub use runs::*;
 pub use servers::*;
 pub use sign_in::*;
@@ -86,10 +88,17 @@ pub enum Online {
     People(ShowOr<PeopleAction>),
     /// Show who you are to the master, and your roles
     Whoami(Common),
-    /// Set, list and delete secrets
-    Secret(Secret),
-    /// Set, list and delete variables
-    Var(Var),
+    /// List, change, test and delete connections
+    #[command(alias = "connections")]
+    Connection(Resources<ConnectionAction>),
+    /// List, set, test and delete secrets
+    Secret(Resources<SecretAction>),
+    /// List, set, test and delete variables
+    Var(Resources<VarAction>),
+    /// List, change, test and delete pools
+    Pool(Resources<PoolAction>),
+    /// List, change, test and delete calendars
+    Calendar(Resources<CalendarAction>),
     /// Show or update the cluster's time zone rules
     Zones(ShowOr<ZonesAction>),
     /// Check workflow files, with no server
@@ -225,32 +234,6 @@ pub struct PluginDirs {
         value_delimiter = ':'
     )]
     pub dirs: Vec<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Secret {
-    #[command(subcommand)]
-    pub action: SecretAction,
-    /// The secret's namespace [default: the token's, or else `default`; for list, all]
-    #[arg(long, global = true)]
-    pub namespace: Option<String>,
-    #[command(flatten)]
-    pub common: Common,
-}
-
-#[derive(Subcommand)]
-pub enum SecretAction {
-    /// Store the value on stdin. It cannot be shown again
-    Set { name: String },
-    /// List the names of secrets
-    List,
-    /// Delete a secret that nothing uses
-    Delete {
-        name: String,
-        /// Delete it even if a workflow, a live run or a connection uses it
-        #[arg(long)]
-        force: bool,
-    },
 }
 
 // A command that shows something, unless it is given an action.
@@ -441,4 +424,6 @@ pub enum WorkerAction {
     Undrain { name: String },
     /// Confirm that nothing runs on a lost worker's host, so that its tasks go on elsewhere
     DeclareDead { name: String },
+    /// Take a lost or stopped worker off the list
+    Remove { name: String },
 }

@@ -1,38 +1,8 @@
-//! The flags of `var` and `render`, and those of `run` that they share.
+//! The flags of `render`, and those that `run` shares with it.
 
-use clap::{Args, Subcommand};
+use clap::Args;
 
 use super::{Common, PluginDirs, RunInputs, values};
-
-#[derive(Args)]
-pub struct Var {
-    #[command(subcommand)]
-    pub action: VarAction,
-    /// The variable's namespace [default: the token's, or else `default`; for list, all]
-    #[arg(long, global = true)]
-    pub namespace: Option<String>,
-    #[command(flatten)]
-    pub common: Common,
-}
-
-#[derive(Subcommand)]
-pub enum VarAction {
-    /// Give a variable a value, for the runs that are made from now on
-    Set {
-        name: String,
-        #[arg(allow_negative_numbers = true)]
-        value: String,
-    },
-    /// List variables, with their values
-    List,
-    /// Delete a variable that nothing uses
-    Delete {
-        name: String,
-        /// Delete it even if a workflow or a connection uses it
-        #[arg(long)]
-        force: bool,
-    },
-}
 
 /// The variables of a command that has files in place of a master.
 #[derive(Args)]

@@ -25,6 +25,7 @@ pub mod plugin;
 pub mod recovery;
 pub mod render;
 pub mod repair;
+pub mod resources;
 pub mod runs;
 pub mod secrets;
 pub mod submit;

@@ -2,35 +2,26 @@
 
 use std::io::{self, IsTerminal, Read};
 
-use remora_api_types::{DeleteSecretQuery, InNamespace, SecretQuery, SecretValue, operations};
+use remora_api_types::{InNamespace, ResourceKind, SecretValue, operations};
 use remora_core::secret::{LIMIT_BYTES, as_typed, check_value};
-use remora_core::workflow::check_name;
 
+use super::resources::OfKind;
 use crate::cli::{self, SecretAction};
 use crate::client::Client;
-use crate::failure::{Failure, Result, cannot};
-use crate::show::tables;
+use crate::failure::{Result, cannot};
 
-pub async fn secret(cli::Secret { action, namespace, common }: cli::Secret) -> Result<()> {
-    let client = Client::to(&common.target)?;
+pub async fn secret(args: cli::Resources<SecretAction>) -> Result<()> {
+    let (action, of_kind) = OfKind::new(ResourceKind::Secret, args)?;
     match action {
-        SecretAction::Set { name } => {
-            check_name(&name).map_err(Failure::Refused)?;
-            let typed = read_value(&name).map_err(cannot("read the value"))?;
-            set(&client, namespace, &name, as_typed(&typed)).await?;
-            eprintln!("secret {name} is set");
+        SecretAction::Read(action) => of_kind.read(action).await,
+        SecretAction::Set(named) => {
+            let (_, name) = of_kind.locate(&named.name)?;
+            let typed = read_value(name).map_err(cannot("read the value"))?;
+            of_kind.set(named, as_typed(&typed).to_owned()).await
         }
-        SecretAction::List => {
-            let query = SecretQuery { namespace, ..SecretQuery::default() };
-            common.list(operations::list_secrets(&query), None, tables::SECRETS).await?;
-        }
-        SecretAction::Delete { name, force } => {
-            let query = DeleteSecretQuery { namespace, force };
-            client.send(operations::delete_secret(&name, &query)).await?;
-            eprintln!("secret {name} is deleted");
-        }
+        SecretAction::Test(test) => of_kind.test_from_workers(test).await,
+        SecretAction::Delete(it) => of_kind.delete(it.named, it.force).await,
     }
-    Ok(())
 }
 
 pub async fn set(

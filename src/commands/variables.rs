@@ -1,39 +1,27 @@
 //! `remora var`, and the variables of commands that have no master to keep them.
 
 use remora_api_types::{
-    DeleteVariableQuery, InNamespace, RunSummary, VariableQuery, VariableValue, operations,
+    InNamespace, ResourceKind, RunSummary, VariableQuery, VariableValue, operations,
 };
 use remora_core::id::{DEFAULT_NAMESPACE, WorkflowName};
 use remora_core::variable::{self, Variables};
-use remora_core::workflow::{Parsed, check_name};
+use remora_core::workflow::Parsed;
 
+use super::resources::OfKind;
 use crate::cli::{self, VarAction};
 use crate::client::Client;
 use crate::failure::{Failure, Result};
-use crate::show::{self, tables};
+use crate::show;
 use crate::sources::Sources;
 
-pub async fn var(cli::Var { action, namespace, common }: cli::Var) -> Result<()> {
-    let client = Client::to(&common.target)?;
-    let within = namespace.as_ref().map(|it| format!(" in the namespace {it}")).unwrap_or_default();
+pub async fn var(args: cli::Resources<VarAction>) -> Result<()> {
+    let (action, of_kind) = OfKind::new(ResourceKind::Variable, args)?;
     match action {
-        VarAction::Set { name, value } => {
-            variable::check(&name, &value).map_err(Failure::Refused)?;
-            set(&client, namespace, &name, value).await?;
-            show::aside(format!("variable {name} is set{within}"));
-        }
-        VarAction::List => {
-            let query = VariableQuery { namespace, ..VariableQuery::default() };
-            common.list(operations::list_variables(&query), None, tables::VARIABLES).await?;
-        }
-        VarAction::Delete { name, force } => {
-            check_name(&name).map_err(Failure::Refused)?;
-            let query = DeleteVariableQuery { namespace, force };
-            client.send(operations::delete_variable(&name, &query)).await?;
-            show::aside(format!("variable {name} is deleted{within}"));
-        }
+        VarAction::Read(action) => of_kind.read(action).await,
+        VarAction::Set { named, value } => of_kind.set(named, value).await,
+        VarAction::Test(test) => of_kind.test_from_workers(test).await,
+        VarAction::Delete(it) => of_kind.delete(it.named, it.force).await,
     }
-    Ok(())
 }
 
 pub async fn set(

@@ -5,6 +5,7 @@ mod lines;
 pub mod output;
 pub mod problems;
 pub mod progress;
+pub mod resources;
 pub mod status;
 pub mod tables;
 

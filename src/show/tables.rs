@@ -96,27 +96,6 @@ pub const RUNS: Table<RunSummary> = Table {
     if_empty: "no runs",
 };
 
-pub const SECRETS: Table<SecretSummary> = Table {
-    columns: &[
-        ("SECRET", |secret| secret.name.clone()),
-        ("NAMESPACE", |secret| secret.namespace.clone()),
-        ("SET BY", |secret| secret.set_by.clone()),
-        ("SET AT", |secret| time(secret.set_at)),
-    ],
-    if_empty: "no secrets",
-};
-
-pub const VARIABLES: Table<Variable> = Table {
-    columns: &[
-        ("VARIABLE", |variable| variable.name.clone()),
-        ("NAMESPACE", |variable| variable.namespace.clone()),
-        ("VALUE", |variable| variable.value.clone()),
-        ("SET BY", |variable| variable.set_by.clone()),
-        ("SET AT", |variable| time(variable.set_at)),
-    ],
-    if_empty: "no variables",
-};
-
 pub const TICKS: Table<Ticks> = Table {
     columns: &[
         ("TICK", |ticks| match ticks.count {
@@ -176,7 +155,14 @@ pub const PEOPLE: Table<PersonSummary> = Table {
 pub const WORKERS: Table<WorkerSummary> = Table {
     columns: &[
         ("WORKER", |worker| worker.name.clone()),
-        ("STATE", |it| word(&it.state) + if it.disk_full { " (disk full)" } else { "" }),
+        ("STATE", |it| {
+            let remarks = [
+                (it.declared_dead, " (declared dead)"),
+                (it.drained && it.is_gone(), " (drained)"),
+                (it.disk_full, " (disk full)"),
+            ];
+            remarks.iter().filter(|(holds, _)| *holds).fold(word(&it.state), |all, it| all + it.1)
+        }),
         ("SLOTS", |it| match it.uploading {
             0 => format!("{}/{}", it.running, it.slots),
             uploading => format!("{}/{} ({uploading} uploading)", it.running, it.slots),

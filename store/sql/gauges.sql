@@ -3,7 +3,7 @@ with live_runs as (
     union all
     select state from runs where state = 'queued'
 ), named_workers as (
-    select distinct on (name) state, (offer -> 'slots')::integer as slots from workers order by name, registered_at desc
+    select distinct on (name) state, (offer -> 'slots')::integer as slots from workers where not is_removed order by name, registered_at desc
 )
 select count(*) as queued_tasks, greatest(extract(epoch from now() - min(since)), 0) as queue_age_seconds,
     (select greatest(extract(epoch from now() - min(next_tick)), 0) from workflows where state = 'enabled')

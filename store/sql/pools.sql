@@ -19,4 +19,6 @@ select namespace, name, slots, array(
 ) as unconfirmed_on
 from pools
 where ($namespaces::text[] is null or namespace = any($namespaces)) and ($names::text[] is null or namespace || '/' || name = any($names))
+    -- A deleted pool goes on limiting the runs that a retry has brought back.
+    and (not is_deleted or $names is not null or exists (select from tasks where pool = pools.namespace || '/' || pools.name))
 order by namespace, name

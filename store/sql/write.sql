@@ -44,7 +44,7 @@ with heads as (
             select settings from connections where namespace = new.connection ->> 0 and name = new.connection ->> 1
         ) end,
         case when connections is not null then (
-            select jsonb_agg(bound_connection(c, (select vars from runs where id = new.run_id))) from connections c
+            select coalesce(jsonb_agg(bound_connection(c, (select vars from runs where id = new.run_id))), '[]') from connections c
             where c.namespace = new.connections ->> 0 and c.name = any(array(select jsonb_array_elements_text(new.connections -> 1)))
         ) end
     from jsonb_populate_recordset(null::attempts, $attempts) new

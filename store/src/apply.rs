@@ -86,6 +86,8 @@ impl WorkflowStore<'_> {
         for calendar in &apply.calendars {
             applied.push(apply.calendar(&mut tx, calendar).await?);
         }
+        apply.take_over(&mut tx, &mut applied).await?;
+        apply.check_nothing_was_deleted(&mut tx).await?;
         for draft in &apply.drafts {
             let workflow = apply.with_calendar(&mut tx, draft.workflow).await?;
             let draft = Draft { workflow: &workflow, ..draft.clone() };
@@ -121,14 +123,19 @@ impl Apply<'_> {
         Applied { kind: kind.to_owned(), name, change, ..Applied::default() }
     }
 
-    async fn connection(&self, tx: &mut PgConnection, connection: &Connection) -> Result<Applied> {
+    pub(crate) async fn connection(
+        &self,
+        tx: &mut PgConnection,
+        connection: &Connection,
+    ) -> Result<Applied> {
         let Connection { name, r#type, with, templates } = connection;
         let uses = templates.as_ref().map(|templates| &templates.vars);
         let statement = sql!(
             "with upsert as (
-                insert into connections as old (namespace, name, type, settings, templates, var_names)
-                values ($self.namespace, $name, $kind, $with, $templates, $var_names)
-                on conflict (namespace, name) do update set type = $kind, settings = $with, templates = $templates, var_names = $var_names
+                insert into connections as old (namespace, name, type, settings, templates, var_names, set_by)
+                values ($self.namespace, $name, $kind, $with, $templates, $var_names, $self.by)
+                on conflict (namespace, name) do update set type = $kind, settings = $with, templates = $templates, var_names = $var_names,
+                    set_by = $self.by, set_at = now()
                 where (old.type, old.settings, old.templates) is distinct from ($kind, $with, $templates)
              )
              select type, settings from connections where namespace = $self.namespace and name = $name",
@@ -151,13 +158,18 @@ impl Apply<'_> {
         Ok(Applied { missing_secrets, missing_variables, ..compared })
     }
 
-    async fn pool(&self, tx: &mut PgConnection, Pool { name, slots }: &Pool) -> Result<Applied> {
+    pub(crate) async fn pool(
+        &self,
+        tx: &mut PgConnection,
+        Pool { name, slots }: &Pool,
+    ) -> Result<Applied> {
         let statement = scalar!(
             "with upsert as (
-                insert into pools (namespace, name, slots) values ($self.namespace, $name, $slots)
-                on conflict (namespace, name) do update set slots = $slots
+                insert into pools as old (namespace, name, slots, set_by) values ($self.namespace, $name, $slots, $self.by)
+                on conflict (namespace, name) do update set slots = $slots, is_deleted = false, set_by = $self.by, set_at = now()
+                where old.slots <> $slots or old.is_deleted
              )
-             select slots from pools where namespace = $self.namespace and name = $name",
+             select slots from pools where namespace = $self.namespace and name = $name and not is_deleted",
             slots = slots.cast_signed()
         );
         let old: Option<i32> = statement.first(&mut *tx).await?;
@@ -335,6 +347,7 @@ impl Apply<'_> {
         }
         let update = sql!("update workflows set name = $new where id = $current.id");
         update.execute(&mut *tx).await?;
+        crate::former_names::record(tx, self.namespace, old, current.id).await?;
         Subject::Workflow(current.id).audit(tx, self.by, &format!("renamed it from {old}")).await?;
         Ok(Some(old.clone()))
     }

@@ -41,7 +41,11 @@ pub(crate) fn warning(calendar: &Calendar) -> Option<String> {
     calendar.notice(today()).map(|notice| format!("{}; {}", notice.message, notice.remedy))
 }
 
-async fn get(tx: &mut PgConnection, namespace: &str, name: &str) -> Result<Option<Calendar>> {
+pub(crate) async fn get(
+    tx: &mut PgConnection,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<Calendar>> {
     let select =
         scalar!("select days from calendars where namespace = $namespace and name = $name");
     Ok(select.first(tx).await?.map(|Json(calendar)| calendar))

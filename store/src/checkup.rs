@@ -13,7 +13,7 @@ use serde::Deserialize;
 use crate::Result;
 use crate::subjects::MonitoringStore;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct StoredConnection {
     pub namespace: String,
     pub name: String,

@@ -47,6 +47,12 @@ impl FileStore<'_> {
 
     /// Stores part of a file whose contents have been checked against `digest`.
     pub async fn store_chunk(self, digest: &str, start: u64, data: Vec<u8>) -> Result<()> {
+        // From here on, retention keeps away from the chunks that are there, and knows of the new ones.
+        let touch = sql!(
+            "with upload as (insert into uploads (digest) values ($digest) on conflict (digest) do update set touched_at = now() returning digest)
+             update files set stored_at = now() where digest = (table upload)"
+        );
+        touch.execute(&self.pool()).await?;
         let stem = format!("files/{digest}/{start}");
         let (data, object) = self.store.put_contents(&stem, data).await?;
         let insert = sql!(

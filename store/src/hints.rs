@@ -13,6 +13,9 @@ pub enum Hint {
     Work,
     /// This attempt's orders may have changed.
     Orders(AttemptId),
+    /// Some workers are to try a connection. Unlike the others, this hint has no poll behind it, so
+    /// the test times out if it is lost.
+    ConnectionTest(i64),
 }
 
 impl Hint {
@@ -21,6 +24,7 @@ impl Hint {
         match self {
             Self::Work => format!("{writer} "),
             Self::Orders(attempt) => format!("{writer} {attempt}"),
+            Self::ConnectionTest(id) => format!("{writer} test {id}"),
         }
     }
 }
@@ -46,6 +50,9 @@ impl Hints {
     pub async fn next(&mut self) -> Result<Option<Hint>> {
         while let Some(sent) = self.listener.try_recv().await? {
             let (writer, attempt) = sent.payload().split_once(' ').unwrap_or_default();
+            if let Some(Ok(id)) = attempt.strip_prefix("test ").map(str::parse) {
+                return Ok(Some(Hint::ConnectionTest(id)));
+            }
             if writer != self.own {
                 return Ok(Some(attempt.parse().map_or(Hint::Work, Hint::Orders)));
             }

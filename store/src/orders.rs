@@ -153,6 +153,12 @@ impl Row {
         match name.and_then(|name| settings.connections.get(name)).cloned() {
             Some(Ok(filled)) => settings.connection = Some(filled),
             Some(Err(fault)) => settings.connection_fault = Some(fault),
+            // Without its connection, a plugin might fall back on a default address.
+            None if let Some(name) = name.filter(|_| self.connections.is_some()) => {
+                settings.connection_fault = Some(format!(
+                    "the connection {name} has been deleted: add it again, or retry with `--version latest`"
+                ));
+            }
             None => settings.connection = self.connection,
         }
         Ok(snapshot)

@@ -23,6 +23,7 @@ impl Store {
         let requests = sql!("{expire_requests.sql}", limit = ROWS_AT_ONCE);
         let mut steps = vec![pending, requests];
         steps.extend([
+            sql!("{clear_uploads.sql}"),
             sql!("{delete_discarded_artifacts.sql}", limit = ROWS_AT_ONCE),
             sql!("{discard_artifacts.sql}", age = artifacts, limit = RUNS_AT_ONCE),
         ]);

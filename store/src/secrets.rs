@@ -4,15 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use remora_api_types::SecretSummary;
 use remora_core::Timestamp;
-use remora_core::secret::{names_for, names_in};
-use serde::Deserialize;
-use serde_json::Value;
 use sqlx::{PgConnection, PgExecutor};
 
+use crate::Result;
 use crate::audit::Subject;
 use crate::subjects::SecretStore;
-use crate::versions::VersionId;
-use crate::{Error, Result, workflows};
 
 #[derive(Clone)]
 pub struct SealedSecret {
@@ -22,83 +18,12 @@ pub struct SealedSecret {
 }
 
 impl SecretStore<'_> {
-    pub async fn set(self, secret: &SealedSecret, by: &str) -> Result<()> {
-        let mut tx = self.pool().begin().await?;
-        let keep = sql!("{keep_replaced_secret.sql}");
-        keep.execute(&mut *tx).await?;
-        let upsert = sql!(
-            "insert into secrets (namespace, name, sealed, set_by) values ($secret.namespace, $secret.name, $secret.sealed, $by)
-             on conflict (namespace, name) do update set sealed = $secret.sealed, set_by = $by, set_at = now()"
-        );
-        upsert.execute(&mut *tx).await?;
-        let message = format!("set the secret {}", secret.name);
-        Subject::Namespace(&secret.namespace).audit(&mut tx, by, &message).await?;
-        Ok(tx.commit().await?)
-    }
-
     /// Stores the same value under another key, unless it has been set anew meanwhile.
     pub async fn reseal(self, old: &SealedSecret, sealed: &[u8]) -> Result<()> {
         let update = sql!(
             "update secrets set sealed = $sealed where namespace = $old.namespace and name = $old.name and sealed = $old.sealed"
         );
         update.execute(&self.pool()).await
-    }
-
-    /// Returns whether there was one. Without `force`, one that is in use is refused.
-    pub async fn delete(self, namespace: &str, name: &str, force: bool, by: &str) -> Result<bool> {
-        let mut tx = self.pool().begin().await?;
-        workflows::lock_namespace(&mut tx, namespace).await?;
-        let delete = sql!("delete from secrets where namespace = $namespace and name = $name");
-        if delete.count(&mut *tx).await? == 0 {
-            return Ok(false);
-        }
-        if !force && let users @ [_, ..] = &self.users_of(&mut tx, namespace, name).await?[..] {
-            return Err(Error::Refused(format!(
-                "the secret {name} is used by {}, which would fail without it; use --force to \
-                 delete it all the same",
-                remora_core::some_of(users)
-            )));
-        }
-        let message = format!("deleted the secret {name}");
-        Subject::Namespace(namespace).audit(&mut tx, by, &message).await?;
-        tx.commit().await?;
-        Ok(true)
-    }
-
-    /// The connections, the workflows and the live runs of older versions that name a secret.
-    async fn users_of(
-        self,
-        tx: &mut PgConnection,
-        namespace: &str,
-        secret: &str,
-    ) -> Result<Vec<String>> {
-        #[derive(Deserialize)]
-        struct Candidate {
-            label: String,
-            #[serde(flatten)]
-            version: VersionId,
-        }
-
-        let connections: Vec<(String, Value)> =
-            sql!("select name, settings from connections where namespace = $namespace order by 1")
-                .all(&mut *tx)
-                .await?;
-        let connections = connections.iter().filter(|(_, it)| names_in(it).contains(secret));
-        let mut users: Vec<_> =
-            connections.map(|(name, _)| format!("the connection {name}")).collect();
-
-        let candidates: Vec<Candidate> =
-            rows!("{versions_naming_secret.sql}").all(&mut *tx).await?;
-        for Candidate { label, version } in candidates {
-            let version = self.store.version_cache.get(tx, version).await?;
-            let is_of_webhook = version.workflow.webhook.iter().any(|it| it.secret == secret);
-            if is_of_webhook
-                || version.workflow.tasks().any(|(_, task)| names_for(task, None).contains(secret))
-            {
-                users.push(label);
-            }
-        }
-        Ok(users)
     }
 
     pub async fn list(self, namespaces: Option<&[String]>) -> Result<Vec<SecretSummary>> {
@@ -114,6 +39,18 @@ impl SecretStore<'_> {
         let secret = |(namespace, name, sealed)| SealedSecret { namespace, name, sealed };
         Ok(rows.all(&self.pool()).await?.into_iter().map(secret).collect())
     }
+}
+
+pub(crate) async fn set(tx: &mut PgConnection, secret: &SealedSecret, by: &str) -> Result<()> {
+    let keep = sql!("{keep_replaced_secret.sql}");
+    keep.execute(&mut *tx).await?;
+    let upsert = sql!(
+        "insert into secrets (namespace, name, sealed, set_by) values ($secret.namespace, $secret.name, $secret.sealed, $by)
+         on conflict (namespace, name) do update set sealed = $secret.sealed, set_by = $by, set_at = now()"
+    );
+    upsert.execute(&mut *tx).await?;
+    let message = format!("set the secret {}", secret.name);
+    Subject::Namespace(&secret.namespace).audit(tx, by, &message).await
 }
 
 /// Those of these secrets that are set, by name.

@@ -1,4 +1,4 @@
-//! Attempts on hosts that have no worker, and declaring those hosts dead.
+//! Attempts on hosts that have no worker, declaring those hosts dead, and removing their workers.
 
 use std::collections::BTreeSet;
 
@@ -38,21 +38,21 @@ impl WorkerStore<'_> {
     }
 
     /// Covers every data directory that has had this name, but for one that is connected. It is
-    /// refused unless `is_covered` holds for the attempts there. Returns whether there were any.
+    /// refused unless `is_covered` holds for the attempts there. Returns how many those were.
     pub async fn declare_dead(
         self,
         name: &str,
         by: &str,
         is_covered: impl Fn(&[StrandedAttempt]) -> bool,
-    ) -> Result<bool> {
+    ) -> Result<usize> {
         let mut tx = self.pool().begin().await?;
         // Its row locks keep the worker from registering, and so from taking more, until the commit.
         let update = sql!(
             "update workers set departure = 'declared_dead', stream = null from lease_clock
-             where name = $name and (stream is null or elapsed_ms - heard_ms > lease_ms / 3)"
+             where name = $name and not is_removed and (stream is null or elapsed_ms - heard_ms > lease_ms / 3)"
         );
         if update.count(&mut *tx).await? == 0 {
-            return Ok(false);
+            return Ok(0);
         }
         let attempts = stranded(&mut tx, name).await?;
         if !is_covered(&attempts) {
@@ -61,7 +61,40 @@ impl WorkerStore<'_> {
         }
         Subject::Cluster.audit(&mut tx, by, &format!("declared worker {name} dead")).await?;
         tx.commit().await?;
-        Ok(!attempts.is_empty())
+        Ok(attempts.len())
+    }
+
+    /// Takes a name off the list until a worker registers under it again. Returns whether it was there.
+    pub async fn remove(self, name: &str, by: &str) -> Result<bool> {
+        let mut tx = self.pool().begin().await?;
+        crate::workers::lock_name(&mut tx, name).await?;
+        let update = sql!(
+            "update workers set is_removed = true, drained = false where name = $name and not is_removed
+             returning departure is null, departure <> 'declared_dead' and exists (
+                select from attempts
+                where open and host = workers.id and (process <> 'ended' or facts #> '{upload,pending}' is not null)
+             )"
+        );
+        let rows: Vec<(bool, Option<bool>)> = update.all(&mut *tx).await?;
+        if rows.iter().any(|(is_live, _)| *is_live) {
+            return Err(Error::Refused(format!("worker {name} is alive: stop it first")));
+        }
+        if rows.iter().any(|(_, has_tasks)| *has_tasks == Some(true)) {
+            return Err(Error::Refused(format!(
+                "tasks may still run on the host of worker {name}: bring it back, or run \
+                 `remora workers declare-dead {name}` first"
+            )));
+        }
+        if !rows.is_empty() {
+            let end_alerts = sql!(
+                "select report_cluster_problem(problem || $name::text, $name, 'recovered', 'worker ' || $name || ' was removed')
+                 from unnest(array['worker ', 'the disk of worker ']) problem"
+            );
+            end_alerts.execute(&mut *tx).await?;
+            Subject::Cluster.audit(&mut tx, by, &format!("removed worker {name}")).await?;
+        }
+        tx.commit().await?;
+        Ok(!rows.is_empty())
     }
 }
 

@@ -66,6 +66,8 @@ subjects! {
     recovery: RecoveryStore,
     /// Idempotency keys and their replies.
     requests: RequestStore,
+    /// Connections, variables, secrets, pools and calendars, one at a time.
+    resources: ResourceStore,
     /// Making and reading runs. A [`Batch`](crate::Batch) changes them.
     runs: RunStore,
     /// Sealed secrets.

@@ -12,56 +12,12 @@ use sqlx::{PgConnection, PgExecutor};
 
 use crate::audit::Subject;
 use crate::subjects::VariableStore;
-use crate::{Apply, Error, Result, texts, workflows};
+use crate::{Apply, Error, Result, texts};
 
 /// The audit trail shows this much of a value.
 const AUDITED_BYTES: usize = 200;
 
 impl VariableStore<'_> {
-    /// Refuses a value with which a connection would be invalid.
-    pub async fn set(
-        self,
-        namespace: &str,
-        (name, value): (&str, &str),
-        rules: &dyn PluginRules,
-        by: &str,
-    ) -> Result<()> {
-        let mut tx = self.pool().begin().await?;
-        workflows::lock_namespace(&mut tx, namespace).await?;
-        upsert(&mut tx, namespace, name, value, by).await?;
-        check_namespace(&mut tx, namespace, rules).await?;
-        Ok(tx.commit().await?)
-    }
-
-    /// Returns whether there was one. Without `force`, one that is in use is refused. Live runs do
-    /// not count, since each has its own record.
-    pub async fn delete(self, namespace: &str, name: &str, force: bool, by: &str) -> Result<bool> {
-        let mut tx = self.pool().begin().await?;
-        workflows::lock_namespace(&mut tx, namespace).await?;
-        let delete = sql!("delete from variables where namespace = $namespace and name = $name");
-        if delete.count(&mut *tx).await? == 0 {
-            return Ok(false);
-        }
-        let select = scalar!(
-            "select 'the connection ' || c.name from connections c where c.namespace = $namespace and $name::text = any(c.var_names)
-             union all
-             select 'the workflow ' || w.name from workflows w join versions v on (v.workflow_id, v.version) = (w.id, w.version)
-             where w.namespace = $namespace and w.state <> 'archived' and $name = any(v.var_names)
-             order by 1"
-        );
-        let users: Vec<String> = select.all(&mut *tx).await?;
-        if !force && !users.is_empty() {
-            return Err(Error::Refused(format!(
-                "the variable {name} is used by {}; use --force to delete it all the same",
-                remora_core::some_of(&users)
-            )));
-        }
-        let message = format!("deleted the variable {name}");
-        Subject::Namespace(namespace).audit(&mut tx, by, &message).await?;
-        tx.commit().await?;
-        Ok(true)
-    }
-
     pub async fn list(self, namespaces: Option<&[String]>) -> Result<Vec<Variable>> {
         let select = rows!(
             "select namespace, name, value, set_by, set_at from variables

@@ -95,9 +95,7 @@ impl WorkerStore<'_> {
     ) -> Result<Option<Conflict>> {
         let Holder { worker, ref name, incarnation } = registration.holder;
         let mut tx = self.pool().begin().await?;
-        sql!("select pg_advisory_xact_lock(hashtext('remora register'), hashtext($name))")
-            .execute(&mut *tx)
-            .await?;
+        lock_name(&mut tx, name).await?;
         if fencing::blocks_registration(&mut tx, registration).await? {
             tx.commit().await?;
             return Ok(Some(Conflict::Fencing));
@@ -208,9 +206,10 @@ impl WorkerStore<'_> {
 
     pub async fn set_drained(self, name: &str, drained: bool, by: &str) -> Result<()> {
         let mut tx = self.pool().begin().await?;
+        lock_name(&mut tx, name).await?;
         // The worker's own master may be another.
         let update = sql!(
-            "update workers set drained = $drained where name = $name and drained <> $drained returning pg_notify($channel, $hint)",
+            "update workers set drained = $drained where name = $name and drained <> $drained and not is_removed returning pg_notify($channel, $hint)",
             channel = hints::CHANNEL,
             hint = hints::Hint::Work.payload(0)
         );
@@ -246,6 +245,13 @@ impl WorkerStore<'_> {
     pub async fn list(self) -> Result<Vec<WorkerSummary>> {
         rows!("{workers.sql}").all(&self.pool()).await
     }
+}
+
+/// Keeps any worker from registering under this name until the commit.
+pub(crate) async fn lock_name(tx: &mut sqlx::PgConnection, name: &str) -> Result<()> {
+    sql!("select pg_advisory_xact_lock(hashtext('remora register'), hashtext($name))")
+        .execute(tx)
+        .await
 }
 
 /// Whoever registers with a data directory's ID gets the orders for its attempts, with their secrets.

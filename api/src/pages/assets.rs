@@ -29,6 +29,7 @@ const ASSETS: &[(&str, &str, &str)] = &assets! {
     "editor-yaml.js": "text/javascript; charset=utf-8",
     "editor-libraries.js" in "vendor": "text/javascript; charset=utf-8",
     "editor-licences.txt" in "vendor": "text/plain; charset=utf-8",
+    "choose.js": "text/javascript; charset=utf-8",
     "graph.js": "text/javascript; charset=utf-8",
     "icon.svg": "image/svg+xml",
     "keys.js": "text/javascript; charset=utf-8",
@@ -36,6 +37,7 @@ const ASSETS: &[(&str, &str, &str)] = &assets! {
     "log.js": "text/javascript; charset=utf-8",
     "map.css": "text/css; charset=utf-8",
     "workflow.css": "text/css; charset=utf-8",
+    "manage.css": "text/css; charset=utf-8",
     "tables.js": "text/javascript; charset=utf-8",
     "sign_in.css": "text/css; charset=utf-8",
 };

@@ -1,11 +1,7 @@
 //! The pages that are one table.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use askama::Template;
-use remora_core::id::TaskId;
 use remora_core::run::RunState;
-use remora_core::worker::WorkerState;
 use serde::de::DeserializeOwned;
 
 use super::frame::Frame;
@@ -41,9 +37,6 @@ macro_rules! lists {
 
 lists! {
     workflows: Workflows<WorkflowSummary>, "workflows.html", v1::workflows::list_workflows, ["namespace", "search", "tag", "owner", "archived"];
-    pools: Pools<PoolLoad>, "pools.html", v1::pools::list_pools, [];
-    calendars: Calendars<CalendarSummary>, "calendars.html", v1::calendars::list_calendars, [];
-    variables: Variables<Variable>, "variables.html", v1::variables::list_variables, ["namespace"];
     backfills: Backfills<BackfillSummary>, "backfills.html", v1::backfills::list_backfills, [];
 }
 
@@ -97,22 +90,6 @@ pub async fn runs(api: Reader, frame: Frame) -> Page {
     render(Runs { frame, page, backfill })
 }
 
-#[derive(Template)]
-#[template(path = "workers.html")]
-struct Workers {
-    frame: Frame,
-    page: Items<WorkerSummary>,
-    holders: BTreeMap<String, Vec<TaskId>>,
-    unreachable: BTreeSet<String>,
-}
-
-pub async fn workers(api: Reader, frame: Frame) -> Page {
-    let holders = api.store.workers().slot_holders(api.reach()).await?;
-    let unreachable = api.store.workers().unreachable().await?;
-    let Json(page) = v1::workers::list_workers(api, query(&frame, &[])?).await?;
-    render(Workers { frame, page, holders, unreachable })
-}
-
 const RUN_STATES: [RunState; 10] = {
     use RunState::*;
     [
@@ -120,11 +97,3 @@ const RUN_STATES: [RunState; 10] = {
         Cancelling,
     ]
 };
-
-/// The next of a calendar's dates.
-fn upcoming(dates: &[chrono::NaiveDate], today: chrono::NaiveDate) -> String {
-    const SHOWN: usize = 20;
-    let next = dates.iter().filter(|date| **date >= today).take(SHOWN);
-    let list = Vec::from_iter(next.map(ToString::to_string)).join(", ");
-    if list.is_empty() { "none".to_owned() } else { list }
-}

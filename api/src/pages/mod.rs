@@ -13,6 +13,7 @@ mod frame;
 mod gantt;
 mod graph;
 mod grid;
+mod holders;
 mod language;
 mod layout;
 mod lineage;
@@ -20,6 +21,7 @@ mod lists;
 mod logs;
 mod map;
 mod overview;
+mod resources;
 mod rights;
 mod run;
 mod settings;
@@ -28,6 +30,7 @@ mod sign_in;
 mod to;
 mod versions;
 mod wording;
+mod workers;
 mod workflow;
 
 use askama::Template;
@@ -38,7 +41,7 @@ use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use frame::Frame;
-use remora_api_types::{RunSummary, login};
+use remora_api_types::{ResourceKind, RunSummary, login};
 use remora_core::text::Text;
 pub use sign_in::SigningIn;
 pub use sign_in::oidc::CALLBACK as OIDC_CALLBACK;
@@ -76,6 +79,7 @@ pub fn routes() -> Routes {
         ("/drafts/{namespace}/{action}", post(editor::answer)),
         ("/runs", get(lists::runs)),
         ("/matching-runs/{action}", actions::route::<actions::OnMatchingRuns>()),
+        ("/chosen-runs/{action}", actions::chosen_runs()),
         ("/runs/{run}", get(run::run)),
         ("/runs/{run}/cascade", actions::route::<actions::StartCascade>()),
         ("/runs/{run}/{action}", actions::route::<actions::OnRun>()),
@@ -86,14 +90,21 @@ pub fn routes() -> Routes {
             "/runs/{run}/tasks/{task}/artifacts/archive",
             get(crate::v1::artifacts::get_artifact_archive),
         ),
-        ("/workers", get(lists::workers)),
+        ("/workers", get(workers::list)),
+        ("/workers/{name}/tasks", get(workers::tasks)),
         ("/workers/{name}/{action}", actions::route::<actions::OnWorker>()),
-        ("/pools", get(lists::pools)),
-        ("/calendars", get(lists::calendars)),
-        ("/variables", get(lists::variables)),
         ("/map", get(map::map)),
         ("/cascades/{cascade}", get(cascade::cascade)),
         ("/cascades/{cascade}/cancel", actions::route::<actions::CancelCascade>()),
+        ("/connections", resources::list(ResourceKind::Connection)),
+        ("/variables", resources::list(ResourceKind::Variable)),
+        ("/secrets", resources::list(ResourceKind::Secret)),
+        ("/pools", resources::list(ResourceKind::Pool)),
+        ("/calendars", resources::list(ResourceKind::Calendar)),
+        ("/resources/{kind}/new", actions::route::<actions::NewResource>()),
+        ("/resources/{kind}/{namespace}/{name}", get(resources::one)),
+        ("/resources/{kind}/{namespace}/{name}/test", post(resources::test)),
+        ("/resources/{kind}/{namespace}/{name}/{action}", actions::route::<actions::OnResource>()),
         ("/backfills", get(lists::backfills)),
         ("/backfills/{backfill}/cancel", actions::route::<actions::CancelBackfill>()),
         ("/alerts", get(alerts::alerts)),
@@ -114,6 +125,7 @@ pub fn routes() -> Routes {
 
 pub fn router(api: &Api) -> Router<Api> {
     routed(routes())
+        .route_layer(middleware::from_fn_with_state((api.clone(), ""), crate::renamed::redirect))
         .fallback(async || Error::not_found("there is no such page"))
         .layer(middleware::from_fn(show_failure))
         .layer(middleware::from_fn_with_state(api.clone(), sign_in::authenticate))

@@ -17,7 +17,7 @@ use crate::v1::status::wait_of;
 
 /// How many items of each kind are shown.
 const SHOWN: u32 = 20;
-/// A worker that never comes back stays lost. It is shown for this long, or until it is drained.
+/// A worker that never comes back stays lost. It is shown for this long, or until somebody sees to it.
 const LOST_LATELY: TimeDelta = TimeDelta::hours(24);
 
 #[derive(Template)]
@@ -171,14 +171,16 @@ pub async fn overview(api: Reader, frame: Frame) -> Page {
     }
     for worker in workers.iter().filter(|worker| !unreachable.contains(&worker.name)) {
         let trouble = match worker.state {
-            WorkerState::Lost if !worker.drained && frame.now - worker.heard_at < LOST_LATELY => {
-                "it is lost"
-            }
+            WorkerState::Lost if worker.drained || worker.declared_dead => continue,
+            WorkerState::Lost if frame.now - worker.heard_at < LOST_LATELY => "it is lost",
             WorkerState::Draining if worker.disk_full => "its disk is full, so it takes no tasks",
             _ => continue,
         };
         let title = format!("Worker {}", worker.name);
-        person.push(Item::elsewhere(title, "/workers", trouble, Some(worker.heard_at)));
+        let item = Item::elsewhere(title, "/workers", trouble, Some(worker.heard_at));
+        let can_remove = frame.may_administer() && worker.is_gone() && worker.stranded == 0;
+        let action = can_remove.then(|| ("Remove", to::worker_action(&worker.name, "remove")));
+        person.push(Item { action, ..item });
     }
     let calendars = api.store.calendars().list(api.reach()).await?;
     for calendar in calendars.iter().filter(|it| !it.used_by.is_empty()) {

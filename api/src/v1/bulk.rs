@@ -140,7 +140,8 @@ async fn find(
     Ok(paging.page(matches, rest).0)
 }
 
-fn sender(api: &Runner, IdempotentId(request): IdempotentId, run: RunId) -> Sender {
+/// For one run's part in a request to many.
+pub fn sender(api: &Runner, IdempotentId(request): IdempotentId, run: RunId) -> Sender {
     let digest = Sha256::new_with_prefix(request.0).chain_update(run.to_be_bytes()).finalize();
     let request = RequestId(*digest.first_chunk().expect("it has 32 bytes"));
     Sender { api: api.0.clone(), request, generation: None, seen: None }

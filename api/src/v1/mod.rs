@@ -21,6 +21,8 @@ mod openapi;
 pub mod own_tokens;
 pub mod pools;
 pub mod recovery;
+pub mod resource_tests;
+pub mod resources;
 pub mod runs;
 mod secrets;
 pub mod status;
@@ -46,8 +48,8 @@ mod handlers {
     pub use super::{
         alerts::*, apply::*, artifacts::*, audit::*, backfills::*, bulk::*, calendars::*,
         cascades::*, checkup::*, commands::*, grants::*, logs::*, openapi::*, own_tokens::*,
-        pools::*, recovery::*, runs::*, secrets::*, status::*, tokens::*, variables::*, workers::*,
-        workflows::*, zones::*,
+        pools::*, recovery::*, resource_tests::*, resources::*, runs::*, secrets::*, status::*,
+        tokens::*, variables::*, workers::*, workflows::*, zones::*,
     };
 }
 
@@ -94,6 +96,10 @@ remora_api_types::for_each_operation!(serve);
 pub fn router(api: &Api) -> Router<Api> {
     routed(routes())
         .route_layer(middleware::from_fn_with_state(api.clone(), idempotency::replay))
+        .route_layer(middleware::from_fn_with_state(
+            (api.clone(), crate::V1),
+            crate::renamed::redirect,
+        ))
         .method_not_allowed_fallback(no_such_method)
         .layer(middleware::from_fn_with_state(api.clone(), access::authenticate))
 }

@@ -1,8 +1,8 @@
 //! Setting, listing and deleting secrets. No route gives a value back.
 
-use remora_core::secret::check_value;
-use remora_core::workflow::check_name;
+use remora_store::{Expected, ResourceId};
 
+use super::resources;
 use crate::prelude::*;
 
 pub async fn list_secrets(api: Reader, Query(query): Query<SecretQuery>) -> Listing<SecretSummary> {
@@ -19,12 +19,8 @@ pub async fn set_secret(
     Body(SecretValue { value }): Body<SecretValue>,
 ) -> Result<NoContent> {
     let namespace = api.chosen_namespace(namespace)?;
-    check_name(&name).and_then(|()| check_value(&value)).map_err(Error::invalid)?;
-    let secret =
-        api.master.secret_keys().seal(&namespace, &name, &value).map_err(Error::conflict)?;
-    api.store.secrets().set(&secret, &api.caller.name).await?;
-    api.master.look_again();
-    Ok(NoContent)
+    let id = ResourceId { kind: ResourceKind::Secret, namespace: &namespace, name: &name };
+    resources::set(&api, id, &value, Expected::Anything).await.map(|_| NoContent)
 }
 
 pub async fn delete_secret(
@@ -32,10 +28,6 @@ pub async fn delete_secret(
     Path(name): Path<String>,
     Query(DeleteSecretQuery { namespace, force }): Query<DeleteSecretQuery>,
 ) -> Result<NoContent> {
-    let namespace = api.chosen_namespace(namespace)?;
-    if !api.store.secrets().delete(&namespace, &name, force, &api.caller.name).await? {
-        return Err(Error::not_found(format!("the namespace {namespace} has no secret {name}")));
-    }
-    api.master.look_again();
-    Ok(NoContent)
+    let query = DeleteResourceQuery { namespace, force, revision: None };
+    resources::delete_resource(api, Path((ResourceKind::Secret, name)), Query(query)).await
 }

@@ -1,10 +1,10 @@
 //! Setting, listing and deleting variables, and showing what they make of a task.
 
-use remora_core::variable;
-use remora_core::workflow::{Surroundings, Task, check_name};
+use remora_core::workflow::{Surroundings, Task};
+use remora_store::{Expected, ResourceId};
 use tokio::task::block_in_place;
 
-use super::workflows;
+use super::{resources, workflows};
 use crate::prelude::*;
 
 pub async fn list_variables(api: Reader, Query(query): Query<VariableQuery>) -> Listing<Variable> {
@@ -21,10 +21,8 @@ pub async fn set_variable(
     Body(VariableValue { value }): Body<VariableValue>,
 ) -> Result<NoContent> {
     let namespace = api.chosen_namespace(namespace)?;
-    variable::check(&name, &value).map_err(Error::invalid)?;
-    let (rules, by) = (&*api.catalog.rules, &api.caller.name);
-    api.store.variables().set(&namespace, (&name, &value), rules, by).await?;
-    Ok(NoContent)
+    let id = ResourceId { kind: ResourceKind::Variable, namespace: &namespace, name: &name };
+    resources::set(&api, id, &value, Expected::Anything).await.map(|_| NoContent)
 }
 
 pub async fn delete_variable(
@@ -32,12 +30,8 @@ pub async fn delete_variable(
     Path(name): Path<String>,
     Query(DeleteVariableQuery { namespace, force }): Query<DeleteVariableQuery>,
 ) -> Result<NoContent> {
-    let namespace = api.chosen_namespace(namespace)?;
-    check_name(&name).map_err(Error::invalid)?;
-    if !api.store.variables().delete(&namespace, &name, force, &api.caller.name).await? {
-        return Err(Error::not_found(format!("the namespace {namespace} has no variable {name}")));
-    }
-    Ok(NoContent)
+    let query = DeleteResourceQuery { namespace, force, revision: None };
+    resources::delete_resource(api, Path((ResourceKind::Variable, name)), Query(query)).await
 }
 
 /// It needs an operator, since a viewer cannot see the settings of connections anywhere else.

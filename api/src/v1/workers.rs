@@ -1,6 +1,5 @@
 //! Listing workers, and what an operator can do about one.
 
-use remora_core::worker::WorkerState;
 use remora_store::StrandedAttempt;
 
 use crate::prelude::*;
@@ -20,7 +19,7 @@ pub async fn undrain(api: Administrator, Path(name): Path<String>) -> Reply<Work
     changed(&api, &name).await
 }
 
-pub async fn declare_dead(api: Administrator, Path(name): Path<String>) -> Reply<WorkerSummary> {
+pub async fn declare_dead(api: Administrator, Path(name): Path<String>) -> Reply<DeclaredDead> {
     declare_dead_if(&api, &name, |_| true).await
 }
 
@@ -29,14 +28,19 @@ pub async fn declare_dead_if(
     api: &Authorized,
     name: &str,
     is_covered: impl Fn(&[StrandedAttempt]) -> bool,
-) -> Reply<WorkerSummary> {
-    let declared = api.store.workers().declare_dead(name, &api.caller.name, is_covered).await?;
-    let worker = changed(api, name).await?;
-    if !declared && matches!(worker.state, WorkerState::Online | WorkerState::Draining) {
+) -> Reply<DeclaredDead> {
+    let released = api.store.workers().declare_dead(name, &api.caller.name, is_covered).await?;
+    let Json(worker) = changed(api, name).await?;
+    if released == 0 && !worker.is_gone() {
         return Err(Error::conflict(format!("worker {name} is alive, and connected")));
     }
     tracing::warn!("{} declared worker {name} dead", api.caller.name);
-    Ok(worker)
+    Ok(Json(DeclaredDead { worker, released }))
+}
+
+pub async fn remove_worker(api: Administrator, Path(name): Path<String>) -> Result<NoContent> {
+    let was_listed = api.store.workers().remove(&name, &api.caller.name).await?;
+    if was_listed { Ok(NoContent) } else { Err(unknown(&name)) }
 }
 
 async fn changed(api: &Api, name: &str) -> Reply<WorkerSummary> {
@@ -46,7 +50,9 @@ async fn changed(api: &Api, name: &str) -> Reply<WorkerSummary> {
 
 pub async fn summary(api: &Api, name: &str) -> Result<WorkerSummary> {
     let worker = api.store.workers().list().await?.into_iter().find(|worker| worker.name == name);
-    worker.ok_or_else(|| {
-        Error::not_found(format!("there is no worker {name}; `remora workers` lists them"))
-    })
+    worker.ok_or_else(|| unknown(name))
+}
+
+fn unknown(name: &str) -> Error {
+    Error::not_found(format!("there is no worker {name}; `remora workers` lists them"))
 }

@@ -140,7 +140,14 @@ async fn authenticate(
         api.master.metrics().refused_tokens.inc();
         Error::unauthorized("no webhook at this address accepts this signature or token")
     };
-    let version = api.store.versions().current(name).await?.ok_or_else(stranger)?;
+    let mut version = api.store.versions().current(name).await?;
+    // Senders follow no redirect, so a renamed workflow also answers at its old address.
+    if version.is_none()
+        && let Some(new) = api.store.workflows().renamed_to(name).await?
+    {
+        version = api.store.versions().current(&new).await?;
+    }
+    let version = version.ok_or_else(stranger)?;
     let webhook = version.workflow.webhook.as_ref().ok_or_else(stranger)?;
     let given = delivery.headers.remove(&webhook.header).ok_or_else(stranger)?;
     let sealed = api.store.webhooks().secret(&name.namespace, &webhook.secret).await?;

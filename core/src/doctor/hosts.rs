@@ -194,7 +194,7 @@ impl Ping {
             Self::Unsupported => Connection.skipped(format!("{name}: its plugin cannot try it")),
             Self::Untried => untried(Connection, name),
             Self::Withheld => Connection
-                .skipped(format!("{name} has secrets, and is tried once a workflow uses it")),
+                .skipped(format!("{name} has secrets, and is tried once a workflow uses it, or by `remora connection test`")),
             Self::Unserved(route) => Connection.warning(
                 format!("{name} has tasks that no live worker can run"),
                 format!("start a worker with {route}"),

@@ -8,6 +8,7 @@ mod exports;
 mod features;
 mod hosts;
 mod providers;
+pub mod resources;
 #[cfg(test)]
 mod tests;
 mod zones;
@@ -64,6 +65,8 @@ pub enum Check {
     Zones,
     Calendars,
     Access,
+    Pools,
+    Variables,
     Storage,
     Alerts,
     Exports,

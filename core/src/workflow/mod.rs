@@ -25,6 +25,7 @@ mod template;
 mod together;
 mod trial;
 mod webhook;
+pub mod written;
 mod yaml;
 
 pub use calendars::CalendarDocument;

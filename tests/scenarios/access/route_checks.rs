@@ -28,6 +28,7 @@ const ABSENT: Target = Target { namespace: "nowhere-at-all", name: "no-such", nu
 impl Target {
     fn fill(self, text: &str) -> String {
         let text = text.replace("{namespace}", self.namespace).replace("{file}", "base.css");
+        let text = text.replace("{kind}", "calendar");
         let text = ["{name}", "{task}"].iter().fold(text, |text, it| text.replace(it, self.name));
         // Any other parameter takes the number.
         let mut parts = text.split('{');

@@ -31,6 +31,10 @@ pub const TABLE: &str = "
     GET    /runs                                                           viewer    filtered
     GET    /pools                                                          viewer    filtered
     GET    /calendars                                                      viewer    filtered
+    GET    /connections                                                    viewer    filtered
+    GET    /secrets                                                        viewer    filtered
+    GET    /resources/{kind}/{namespace}/{name}                            viewer    refused
+    GET    /workers/{name}/tasks                                           viewer    served
     GET    /variables                                                      viewer    filtered
     GET    /map                                                            viewer    filtered
     GET    /backfills                                                      viewer    filtered
@@ -79,6 +83,9 @@ pub const TABLE: &str = "
     DELETE /api/v1/silences/{silence}                                      runner    hidden
     GET    /api/v1/audit                                                   viewer    filtered
     GET    /api/v1/secrets                                                 viewer    filtered
+    GET    /api/v1/resources/{kind}                                        viewer    filtered
+    GET    /api/v1/resources/{kind}?namespace={namespace}                  viewer    refused
+    GET    /api/v1/resources/{kind}/{name}?namespace={namespace}           viewer    refused
     GET    /api/v1/variables                                               viewer    filtered
     GET    /api/v1/variables?namespace={namespace}                         viewer    refused
     GET    /api/v1/runs?workflow={namespace}/{name}                        viewer    refused
@@ -118,6 +125,16 @@ pub const TABLE: &str = "
     PUT    /api/v1/files/{digest}                                          operator  served
     PUT    /api/v1/secrets/{name}?namespace={namespace}                    operator  refused
     DELETE /api/v1/secrets/{name}?namespace={namespace}                    operator  refused
+    POST   /api/v1/resources/{kind}/{name}/test?namespace={namespace}      operator  refused
+    PUT    /api/v1/resources/{kind}/{name}?namespace={namespace}           operator  refused
+    GET    /resources/{kind}/new                                           operator  served
+    POST   /resources/{kind}/new                                           operator  refused
+    POST   /resources/{kind}/{namespace}/{name}/test                       operator  refused
+    GET    /resources/{kind}/{namespace}/{name}/{action}                   operator  refused  change delete
+    POST   /resources/{kind}/{namespace}/{name}/{action}                   operator  refused  change delete
+    DELETE /api/v1/resources/{kind}/{name}?namespace={namespace}           operator  refused
+    GET    /chosen-runs/{action}?run.{run}=on                              runner    hidden   retry restart pause resume cancel
+    POST   /chosen-runs/{action}                                           runner    hidden   retry restart pause resume cancel
     PUT    /api/v1/variables/{name}?namespace={namespace}                  operator  refused
     DELETE /api/v1/variables/{name}?namespace={namespace}                  operator  refused
     POST   /api/v1/workflows/{namespace}/{name}/tasks/{task}/render        operator  refused
@@ -155,8 +172,9 @@ pub const TABLE: &str = "
     POST   /workflows/{namespace}/{name}/{action}                          operator  refused  archive
     DELETE /api/v1/workflows/{namespace}/{name}                            operator  refused
 
-    GET    /workers/{name}/{action}                                        admin     refused  drain undrain declare-dead
-    POST   /workers/{name}/{action}                                        admin     refused  drain undrain declare-dead
+    GET    /workers/{name}/{action}                                        admin     refused  drain undrain declare-dead remove
+    POST   /workers/{name}/{action}                                        admin     refused  drain undrain declare-dead remove
+    DELETE /api/v1/workers/{name}                                          admin     refused
     POST   /api/v1/workers/{name}/drain                                    admin     refused
     POST   /api/v1/workers/{name}/undrain                                  admin     refused
     POST   /api/v1/workers/{name}/declare-dead                             admin     refused
@@ -223,6 +241,7 @@ pub fn body_for(path: &str) -> &'static str {
     match path.split('?').next().unwrap().rsplit('/').take(2).collect::<Vec<_>>()[..] {
         ["apply", _] => r#"{"namespace": "{namespace}", "sources": []}"#,
         ["{name}", "secrets" | "variables"] => r#"{"value": "hunter2"}"#,
+        ["{name}", "{kind}"] => r#"{"text": ""}"#,
         ["backfills", _] => r#"{"from": "2025-01-01", "to": "2025-01-01"}"#,
         [_, "runs"] => r#"{"filter": {"namespace": "{namespace}"}, "dry_run": true}"#,
         ["silences", _] => r#"{"namespace": "{namespace}", "duration": "1h", "reason": "why"}"#,
@@ -239,6 +258,7 @@ pub fn body_for(path: &str) -> &'static str {
 pub fn form_for(path: &str) -> &'static str {
     match path.split('/').nth(1).unwrap() {
         "alerts" => "namespace={namespace}&connection={namespace}/{name}&duration=1h&reason=why",
+        "chosen-runs" => "run.{run}=on",
         "grants" => "namespace={namespace}&kind=group&name=x&role=viewer",
         _ => "state=skipped&reason=why&from=2025-01-01&to=2025-01-01&namespace={namespace}",
     }

@@ -24,7 +24,10 @@ fn a_wiped_directory_never_passes_for_a_confirmed_kill() {
 
     // The declaration covers the old directory, and spares the live worker of the same name.
     end_tasks(&cluster.path("gone"));
-    assert_eq!(cluster.remora(&["workers", "declare-dead", "w1"]).ok(), "worker w1 is online");
+    assert_eq!(
+        cluster.remora(&["workers", "declare-dead", "w1"]).ok(),
+        "declared the earlier worker w1 dead, and released 1 task"
+    );
     finish_work(&run, 2);
     assert_told(&run, "work", "unconfirmed_kill", "taken for dead");
 }

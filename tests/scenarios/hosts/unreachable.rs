@@ -133,7 +133,10 @@ fn declare_dead_ends_the_wait_and_a_worker_that_returns_kills_its_copy() {
     host.worker().signal(Signal::STOP);
     run.until_waiting("work", "host");
 
-    assert_eq!(cluster.remora(&["workers", "declare-dead", "w1"]).ok(), "worker w1 is lost");
+    assert_eq!(
+        cluster.remora(&["workers", "declare-dead", "w1"]).ok(),
+        "declared worker w1 dead, and released 1 task"
+    );
     assert_eq!(cluster.marks.started("work", 2).worker, "w2");
     assert!(is_alive(first), "the operator was wrong");
     host.worker().signal(Signal::CONT);

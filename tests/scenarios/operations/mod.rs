@@ -20,6 +20,7 @@ mod sensors;
 mod shutdown;
 mod signing_in;
 mod teams;
+mod upkeep;
 
 use std::fs;
 

@@ -84,7 +84,12 @@ fn an_operators_drain_lasts_through_a_restart_until_undrain() {
     let _masters = [cluster.master(0), cluster.master(1)];
     let (mut host, run) = busy(&cluster, &["--master", &cluster.url(1), "--slots", "4"]);
 
-    assert_eq!(cluster.remora(&["workers", "drain", "w1"]).ok(), "worker w1 is draining");
+    assert!(
+        cluster
+            .remora(&["workers", "drain", "w1"])
+            .ok()
+            .starts_with("drained worker w1: it gets no new tasks, and")
+    );
     let later = cluster.start("quick", QUICK);
     cluster.marks.open("work");
     assert_undisturbed(&run);
@@ -95,7 +100,10 @@ fn an_operators_drain_lasts_through_a_restart_until_undrain() {
     assert_eq!(cluster.worker_row("w1")["state"], "draining");
     later.until_waiting("quick", "worker");
 
-    assert_eq!(cluster.remora(&["workers", "undrain", "w1"]).ok(), "worker w1 is online");
+    assert_eq!(
+        cluster.remora(&["workers", "undrain", "w1"]).ok(),
+        "undrained worker w1, which is online"
+    );
     later.ends("succeeded");
     cluster.remora(&["workers", "drain", "w2"]).fails(2, &["there is no worker w2"]);
 }

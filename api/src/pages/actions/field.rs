@@ -40,7 +40,11 @@ impl Field {
 
     /// A parameter's field is labelled with its name, which is not ours to translate.
     pub fn label_in(&self, frame: &Frame) -> String {
-        if self.name.starts_with("param.") { self.label.clone() } else { frame.say(&self.label) }
+        if ["param.", "with."].iter().any(|it| self.name.starts_with(it)) {
+            self.label.clone()
+        } else {
+            frame.say(&self.label)
+        }
     }
 
     pub fn hint(self, hint: &str) -> Self {

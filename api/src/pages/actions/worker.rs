@@ -5,7 +5,7 @@ use remora_store::StrandedAttempt;
 use serde::Deserialize;
 
 use super::{Form, FormAction, NextPage, Preview, Values};
-use crate::pages::show;
+use crate::pages::{show, to};
 use crate::prelude::*;
 use crate::v1::idempotency::IdempotentId;
 use crate::v1::workers;
@@ -22,6 +22,7 @@ enum Verb {
     Drain,
     Undrain,
     DeclareDead,
+    Remove,
 }
 
 impl Verb {
@@ -32,6 +33,9 @@ impl Verb {
                  runs go on."
             }
             Self::Undrain => "It gets new tasks again.",
+            Self::Remove => {
+                "It leaves the list, and its drain ends. Should it start again, it is listed again."
+            }
             Self::DeclareDead => {
                 "You vouch that nothing runs on its host, so the tasks that wait for the host \
                  start again elsewhere. If it is only cut off, they run twice. So does a task that has \
@@ -50,6 +54,7 @@ impl FormAction for OnWorker {
             Verb::Drain => (format!("Drain {name}"), "Drain"),
             Verb::Undrain => (format!("Undrain {name}"), "Undrain"),
             Verb::DeclareDead => (format!("Declare {name} dead"), "Declare it dead"),
+            Verb::Remove => (format!("Remove {name}"), "Remove"),
         };
         let mut form = Form::new(title, self.action.explanation(), button, "/workers".to_owned());
         if let Verb::DeclareDead = self.action {
@@ -61,15 +66,17 @@ impl FormAction for OnWorker {
 
     async fn submit(&self, api: Administrator, values: &Values, _: IdempotentId) -> NextPage {
         let name = Path(self.name.clone());
-        _ = match self.action {
-            Verb::Drain => workers::drain(api, name).await?,
-            Verb::Undrain => workers::undrain(api, name).await?,
+        match self.action {
+            Verb::Drain => _ = workers::drain(api, name).await?,
+            Verb::Undrain => _ = workers::undrain(api, name).await?,
+            Verb::Remove => _ = workers::remove_worker(api, name).await?,
             Verb::DeclareDead => {
                 let is_covered =
                     |attempts: &[_]| attempts.is_empty() || preview(attempts).was_seen(values);
-                workers::declare_dead_if(&api, &self.name, is_covered).await?
+                _ = workers::declare_dead_if(&api, &self.name, is_covered).await?;
+                return Ok(Some(to::filtered("/workers", "declared", &self.name)));
             }
-        };
+        }
         Ok(Some("/workers".to_owned()))
     }
 }

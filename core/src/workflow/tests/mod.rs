@@ -14,6 +14,7 @@ mod typed_params;
 mod values;
 mod variables;
 mod webhooks;
+mod written;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
