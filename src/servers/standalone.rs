@@ -14,7 +14,8 @@ pub async fn standalone(args: cli::Standalone) -> Result<()> {
     let providers = Box::new(args.providers.open(public_url.as_ref())?);
     let port = Port::new(args.listen)?;
     let plugins = plugins::load(&args.offer.plugins.dirs).await?;
-    let sources = apply::checked(&args.paths, &plugins)?;
+    let mut sources = apply::checked(&args.paths, &plugins)?;
+    crate::git::mark(&mut sources.files);
     let dir = match args.data_dir {
         Some(dir) => std::path::absolute(dir)?,
         None => local::data_home()?.join("standalone"),
