@@ -93,6 +93,9 @@ pub struct TaskStatus {
     pub since: Option<Timestamp>,
     pub reason: Option<String>,
     pub waiting_for: Option<Waiting>,
+    /// Where a person is awaited in its sub-workflow, at any depth.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_up_by: Option<HeldUpBy>,
     pub outputs: Outputs,
     /// What it has published, and later tasks get.
     pub artifacts: Option<crate::ArtifactTotals>,
@@ -117,6 +120,13 @@ impl TaskStatus {
         let waited = (self.waited_ms > 0).then(|| chrono::TimeDelta::milliseconds(self.waited_ms));
         attempts.chain(waiting).chain(waited).reduce(|sum, time| sum + time)
     }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct HeldUpBy {
+    pub run: RunId,
+    /// The task that asks for an approval. With none, somebody has paused the run.
+    pub task: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -247,6 +257,10 @@ impl BackfillSummary {
     pub fn progress(&self) -> (u32, u32) {
         let ended = self.runs.iter().filter(|(state, _)| state.has_ended()).map(|(_, count)| count);
         (ended.sum(), self.runs.values().sum())
+    }
+
+    pub fn succeeded(&self) -> u32 {
+        self.runs.get(&RunState::Succeeded).copied().unwrap_or(0)
     }
 }
 

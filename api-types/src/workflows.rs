@@ -175,6 +175,9 @@ pub struct WorkflowSummary {
     pub tags: Vec<String>,
     pub owner: Option<String>,
     pub schedule: Option<Schedule>,
+    /// The workflows whose success starts it, as its file names them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
     /// The path of its webhook on any master, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub webhook: Option<String>,
@@ -190,6 +193,12 @@ pub struct WorkflowSummary {
 }
 
 impl WorkflowSummary {
+    /// Judged by its recent runs.
+    pub fn is_archived_with_live_runs(&self) -> bool {
+        let is_live = |run: &RunMark| !run.state.has_ended() && run.state != RunState::Cancelling;
+        self.state == WorkflowState::Archived && self.recent_runs.iter().any(is_live)
+    }
+
     pub fn full_name(&self) -> WorkflowName {
         WorkflowName { namespace: self.namespace.clone(), name: self.name.clone() }
     }

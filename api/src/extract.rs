@@ -3,6 +3,8 @@
 use aide::OperationInput;
 use aide::generate::GenContext;
 use aide::openapi::{Operation, ReferenceOr, RequestBody};
+use axum::extract::path::ErrorKind;
+use axum::extract::rejection::PathRejection;
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use remora_api_types::FILE_LIMIT_BYTES;
@@ -47,8 +49,22 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let path = extract::Path::from_request_parts(parts, state).await;
-        path.map(|path| Self(path.0)).map_err(|refusal| Error::invalid(refusal.body_text()))
+        path.map(|path| Self(path.0)).map_err(|refusal| Error::invalid(explain(&refusal)))
     }
+}
+
+/// axum's own words name Rust's types. All that a path has it parse is numbers.
+fn explain(refusal: &PathRejection) -> String {
+    if let PathRejection::FailedToDeserializePathParams(failure) = refusal
+        && let ErrorKind::ParseError { value, .. }
+        | ErrorKind::ParseErrorAtKey { value, .. }
+        | ErrorKind::ParseErrorAtIndex { value, .. } = failure.kind()
+    {
+        return format!(
+            "the address has `{value}` where the number of something belongs, such as 7"
+        );
+    }
+    refusal.body_text()
 }
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {

@@ -183,6 +183,9 @@ pub const WORKFLOWS: Table<WorkflowSummary> = Table {
         ("STATE", |workflow| word(&workflow.state)),
         ("VERSION", |workflow| workflow.version.to_string()),
         ("SCHEDULE", |workflow| {
+            if !workflow.after.is_empty() {
+                return format!("after {}", workflow.after.join(", "));
+            }
             or_dash(workflow.schedule.as_ref().map(|it| {
                 let days = it.business_days.as_ref().map(|days| format!(", {}", days.describe()));
                 format!("{} ({}){}", it.cron, it.timezone, days.unwrap_or_default())

@@ -19,7 +19,7 @@
             order by ended_at > now() - interval '24h' desc, date desc, id desc limit 1
         ) r
 ), without_run as (
-    -- Schedules whose latest tick, within a day, was skipped or had its run replaced.
+    -- Schedules whose latest tick, within a day, was skipped or had its run replaced, and has not been backfilled.
     select w.namespace || '/' || w.name as workflow, at, skipped
     from own w,
         lateral (
@@ -36,6 +36,9 @@
         ) latest
     where w.state = 'enabled' and at > now() - interval '24h' and not exists (
         select from runs where workflow_id = w.id and trigger = 'schedule' and scheduled_at > at and state = 'succeeded'
+    ) and not exists (
+        select from dated_runs where workflow_id = w.id and date between at::date - 2 and at::date + 2
+            and trigger = 'backfill' and scheduled_at = at and state <> 'cancelled'
     )
 ), waits as (
     select route as kind, run_id, name, since from tasks where route is not null
@@ -65,7 +68,7 @@ select
     array(select summary from (select id, summary from active union all select id, summary from queued) live
         where exists (select from history where run_id = live.id and kind = 'late') order by id limit $limit) as late,
     array(select summary from active order by state not in ('paused', 'suspended'), id limit $limit) as active,
-    (select count(*) from active) as active_count,
+    (select coalesce(json_object_agg(state, count), '{}') from (select state, count(*) from active group by state) counts) as active_counts,
     array(
         (select json_build_object('run', run_id, 'task', name) from ranked where place <= $limit order by place limit 3 * $limit)
         union all
@@ -75,7 +78,8 @@ select
         from attempts, lateral (select summary from seen where id = run_id offset 0) run
         where open and process = 'fencing' and facts ->> 'outcome' is not null limit $limit) as unconfirmed_kills,
     array(select json_build_array(json_build_object('namespace', namespace, 'name', name), next_tick, (
-            select schedule from versions where workflow_id = own.id and version = own.version and calendar is not null
+            select schedule from versions where workflow_id = own.id and version = own.version
+                and (calendar is not null or schedule::jsonb -> 'exclude' <> '[]')
         ))
         from own where state = 'enabled' and next_tick is not null order by next_tick limit 64) as cursors,
     (select count(*) from alerts

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use remora_api_types::RunSummary;
 use remora_core::Timestamp;
 use remora_core::id::{QualifiedName, RunId, WorkflowName};
+use remora_core::run::RunState;
 use remora_core::schedule::{Schedule, SkipReason};
 use serde::Deserialize;
 
@@ -25,11 +26,11 @@ pub struct Overview {
     pub late: Vec<RunSummary>,
     /// The runs that have started and not ended, oldest first.
     pub active: Vec<RunSummary>,
-    pub active_count: u32,
+    pub active_counts: BTreeMap<RunState, u32>,
     /// Each run's longest wait of each kind.
     pub waits: Vec<Wait>,
     pub unconfirmed_kills: Vec<UnconfirmedKill>,
-    /// The earliest cursors, with the schedules that have a calendar.
+    /// The earliest cursors, with the schedules that leave dates out.
     cursors: Vec<(WorkflowName, Timestamp, Option<Schedule>)>,
     #[serde(skip)]
     pub next_ticks: Vec<(WorkflowName, Timestamp)>,

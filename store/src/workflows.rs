@@ -15,7 +15,7 @@ use crate::{Error, Result, ticks};
 #[derive(Default)]
 pub struct WorkflowFilter<'a> {
     pub namespaces: Option<&'a [String]>,
-    /// Part of the name or of the description, in any case.
+    /// Words that must all be part of the name or of the description, in any case.
     pub search: Option<&'a str>,
     /// It must have all of these.
     pub tags: &'a [String],
@@ -49,19 +49,21 @@ impl WorkflowStore<'_> {
              where (w.namespace, w.name) > ($after_namespace, $after_name) and ($namespaces::text[] is null or w.namespace = any($namespaces))
                 and ($filter.with_archived or w.state <> 'archived') and not w.is_trial
                 and w.tags @> $filter.tags::text[] and ($filter.owner::text is null or translate(w.owner, $owner.variants, $owner.folded) = $owner.text)
-                and strpos(translate(concat(w.namespace, '/', w.name, ' ', v.description), $search.variants, $search.folded), $search.text) > 0
+                and not exists (select from unnest($words::text[]) word
+                    where strpos(translate(concat(w.namespace, '/', w.name, ' ', v.description), $search.variants, $search.folded), word) = 0)
              order by w.namespace, w.name limit $filter.limit",
+            words = Vec::from_iter(search.text.split_whitespace()),
             after_namespace = filter.after.map_or("", |after| &after.namespace),
             after_name = filter.after.map_or("", |after| &after.name),
             namespaces = filter.namespaces
         );
-        Ok(statement.all(&self.pool()).await?.into_iter().map(past_days_off).collect())
+        Ok(statement.all(&self.pool()).await?.into_iter().map(with_next_to_run).collect())
     }
 
     pub async fn summary(self, name: &WorkflowName) -> Result<Option<WorkflowSummary>> {
         let select =
             rows!("{workflows.sql} where w.namespace = $name.namespace and w.name = $name.name");
-        Ok(select.first(&self.pool()).await?.map(past_days_off))
+        Ok(select.first(&self.pool()).await?.map(with_next_to_run))
     }
 
     /// Does nothing if there is no such workflow.
@@ -87,8 +89,8 @@ impl WorkflowStore<'_> {
     }
 }
 
-/// The cursor also stops at the ticks of days off, which people do not mean by the next tick.
-fn past_days_off(mut workflow: WorkflowSummary) -> WorkflowSummary {
+/// The cursor also stops at the ticks of excluded dates and days off, which people do not mean by the next tick.
+fn with_next_to_run(mut workflow: WorkflowSummary) -> WorkflowSummary {
     if let Some((schedule, cursor)) = workflow.schedule.as_ref().zip(workflow.next_tick) {
         workflow.next_tick = schedule.next_to_run(cursor);
     }

@@ -1,5 +1,7 @@
 //! The overview: what needs the person on call, most urgent first.
 
+use std::collections::BTreeMap;
+
 use askama::Template;
 use chrono::TimeDelta;
 use remora_core::Timestamp;
@@ -17,6 +19,7 @@ use crate::v1::status::wait_of;
 
 /// How many items of each kind are shown.
 const SHOWN: u32 = 20;
+const SHOWN_ON_REQUEST: u32 = 200;
 /// A worker that never comes back stays lost. It is shown for this long, or until somebody sees to it.
 const LOST_LATELY: TimeDelta = TimeDelta::hours(24);
 
@@ -26,7 +29,9 @@ struct Overview {
     frame: Frame,
     sections: [Section; 5],
     active: Vec<RunSummary>,
-    active_count: u32,
+    active_counts: BTreeMap<RunState, u32>,
+    /// How many items of each kind were asked for.
+    limit: u32,
     next_ticks: Vec<(WorkflowName, Timestamp)>,
     online: Vec<WorkerSummary>,
     has_workflows: bool,
@@ -50,12 +55,6 @@ struct Item {
     more: Option<(String, String)>,
     /// What an operator would do next, and where.
     action: Option<(&'static str, String)>,
-}
-
-impl Section {
-    fn count(&self) -> String {
-        format!("{}{}", self.items.len(), if self.items.len() >= SHOWN as usize { "+" } else { "" })
-    }
 }
 
 impl Item {
@@ -88,7 +87,16 @@ impl Item {
             Some(parent) => ("Its parent", format!("/runs/{parent}")),
             None => ("Retry", format!("/runs/{}/retry", run.id)),
         };
-        Self { action: Some(action), ..Self::of(run, None, text!(reason, remark), run.ended_at) }
+        // A run that is stopping refuses a retry.
+        let action = (!run.state.is_stopping()).then_some(action);
+        Self { action, ..Self::of(run, None, text!(reason, remark), run.ended_at) }
+    }
+
+    fn with_failed_task(run: &RunSummary) -> Self {
+        match run.state {
+            RunState::Running => Self::failed(run, ". The rest of the run goes on"),
+            state => Self::failed(run, &format!(". The run is {}", show::label(state))),
+        }
     }
 
     fn failing(Failing { run, failures, has_succeeded_since }: Failing) -> Self {
@@ -125,7 +133,8 @@ impl Item {
 }
 
 pub async fn overview(api: Reader, frame: Frame) -> Page {
-    let mut found = api.store.monitoring().overview(api.reach(), SHOWN).await?;
+    let limit = if frame.given("all").is_some() { SHOWN_ON_REQUEST } else { SHOWN };
+    let mut found = api.store.monitoring().overview(api.reach(), limit).await?;
     let failing = found.failing.iter_mut().map(|it| &mut it.run);
     link_reasons(&api, failing.chain(&mut found.with_failed_task).collect()).await?;
     let workers = api.store.workers().list().await?;
@@ -151,7 +160,10 @@ pub async fn overview(api: Reader, frame: Frame) -> Page {
         list.push(Item::waiting(&run, task.as_deref(), waiting));
     }
     let is_paused = |run: &&RunSummary| matches!(run.state, RunState::Paused | RunState::Suspended);
-    for run in found.active.iter().filter(is_paused) {
+    let paused = Vec::from_iter(found.active.iter().filter(is_paused));
+    // The parent's resume is all that it takes.
+    let is_with_parent = |run: &RunSummary| paused.iter().any(|it| Some(it.id) == run.parent);
+    for run in paused.iter().filter(|run| !is_with_parent(run)) {
         let item = Item::of(run, None, format!("it is {}", show::label(run.state)), None);
         person.push(Item { action: Some(("Resume", format!("/runs/{}/resume", run.id))), ..item });
     }
@@ -205,12 +217,11 @@ pub async fn overview(api: Reader, frame: Frame) -> Page {
         let message = format!("it is past its deadline, and still {}", show::label(run.state));
         Item::of(run, None, message, run.started_at)
     });
-    let with_failed_task =
-        found.with_failed_task.iter().map(|run| Item::failed(run, ". The rest of the run goes on"));
+    let with_failed_task = found.with_failed_task.iter().map(Item::with_failed_task);
     let failed = with_failed_task.chain(found.failing.into_iter().map(Item::failing)).collect();
     let late = late.chain(found.without_run.into_iter().map(Item::without_run)).collect();
     api.master.catch_up_on_staleness().await?;
-    let stale = api.store.staleness().list(api.reach(), SHOWN).await?;
+    let stale = api.store.staleness().list(api.reach(), limit).await?;
     let stale = stale.iter().map(|(run, since)| {
         Item::of(run, None, run.stale_reason.clone().unwrap_or_default(), Some(*since))
     });
@@ -222,11 +233,28 @@ pub async fn overview(api: Reader, frame: Frame) -> Page {
         Section { id: "stale", title: "Stale", look: "again", items: stale.collect() },
     ];
     let online = Vec::from_iter(workers.into_iter().filter(|it| it.state == WorkerState::Online));
-    let remora_store::Overview { active, active_count, next_ticks, has_workflows, .. } = found;
-    render(Overview { frame, sections, active, active_count, next_ticks, online, has_workflows })
+    let remora_store::Overview { active, active_counts, next_ticks, has_workflows, .. } = found;
+    render(Overview {
+        frame,
+        sections,
+        active,
+        active_counts,
+        limit,
+        next_ticks,
+        online,
+        has_workflows,
+    })
 }
 
 impl Overview {
+    fn is_cut_short(&self, section: &Section) -> bool {
+        section.items.len() >= self.limit as usize
+    }
+
+    fn active_count(&self) -> usize {
+        self.active_counts.values().sum::<u32>() as usize
+    }
+
     fn slots(&self) -> (u32, u32) {
         let used = self.online.iter().map(|worker| worker.running).sum();
         (used, self.online.iter().map(|worker| worker.slots).sum())

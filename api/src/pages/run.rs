@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use askama::Template;
 use remora_core::history::Kind;
-use remora_core::run::{Action, TaskState};
-
+use remora_core::run::{Action, RunHead, TaskState};
 use remora_core::waiting::{self, Waiting};
 use remora_core::word;
 use remora_core::workflow::{Item, Task, Workflow};
@@ -14,6 +13,7 @@ use tokio::task::block_in_place;
 use super::frame::Frame;
 use super::gantt::Gantt;
 use super::graph::Graph;
+use super::language::Phrase;
 use super::{Page, link_reasons, render, show, to};
 use crate::prelude::*;
 use crate::v1::commands::UnlockedRun;
@@ -21,6 +21,8 @@ use crate::v1::status;
 
 const ROWS: usize = 100;
 const WAITS_SHOWN: usize = 3;
+const ATTEMPTS_SHOWN: usize = 50;
+const ITEM_CHARACTERS_SHOWN: usize = 200;
 const EVENTS_SHOWN: usize = 200;
 
 #[derive(Template)]
@@ -28,6 +30,7 @@ const EVENTS_SHOWN: usize = 200;
 struct Run<'a> {
     frame: &'a Frame,
     status: &'a Status,
+    head: &'a RunHead,
     graph: Graph,
     gantt: Option<Gantt<'a>>,
     task: &'a TaskStatus,
@@ -61,8 +64,7 @@ pub async fn run(api: Reader, frame: Frame, Path(id): Path<RunId>) -> Page {
 
     let (search, state) = (frame.parameter("search").trim().to_lowercase(), frame.given("state"));
     let listed = Vec::from_iter(status.tasks.iter().filter(|task| {
-        task.name.to_lowercase().contains(&search)
-            && state.as_ref().is_none_or(|state| *state == word(&task.state))
+        has_words(task, &search) && state.as_ref().is_none_or(|state| *state == word(&task.state))
     }));
     let skip = frame.parameter("skip").parse().ok().filter(|skip| *skip < listed.len());
     let skip = skip
@@ -76,6 +78,7 @@ pub async fn run(api: Reader, frame: Frame, Path(id): Path<RunId>) -> Page {
         render(Run {
             frame,
             status,
+            head: &run.detail.head,
             graph,
             gantt,
             task,
@@ -90,13 +93,27 @@ pub async fn run(api: Reader, frame: Frame, Path(id): Path<RunId>) -> Page {
     })
 }
 
+/// Whether each word of a search in lower case is in the task's name, or in its item.
+fn has_words(task: &TaskStatus, search: &str) -> bool {
+    search.split_whitespace().all(|word| {
+        task.name.to_lowercase().contains(word)
+            || !task.item.is_null() && show::value(&task.item).to_lowercase().contains(word)
+    })
+}
+
+/// Whether the task goes on only once somebody has acted on it, or on what is below it.
+fn needs_person(task: &TaskStatus) -> bool {
+    let kind = task.waiting_for.as_ref().map(|waiting| waiting.kind);
+    task.held_up_by.is_some() || matches!(kind, Some(waiting::Kind::Approval | waiting::Kind::Host))
+}
+
 /// The task that somebody who opens the run most likely wants.
 fn default_task<'a>(status: &'a Status, workflow: &Workflow) -> Option<&'a TaskStatus> {
     let may_fail = |name| workflow.task(name).is_some_and(|task| task.flow.allow_failure);
     status.tasks.iter().min_by_key(|task| {
         let was_adopted = task.attempts.iter().any(|it| it.host != it.worker);
         let rank = match (task.state, task.waiting_for.as_ref().map(|waiting| waiting.kind)) {
-            (_, Some(waiting::Kind::Approval)) => 0,
+            _ if needs_person(task) => 0,
             (TaskState::Failed, _) if may_fail(&task.name) => 4,
             (TaskState::Failed, _) => 1,
             (_, Some(waiting::Kind::Items | waiting::Kind::Needs)) => 6,
@@ -121,13 +138,27 @@ fn paint(graph: &mut Graph, status: &Status, frame: &Frame) {
         else {
             continue;
         };
-        let succeeded = items.iter().filter(|item| item.state == TaskState::Succeeded).count();
-        let detail = match (items.len(), task.time_run(frame.now)) {
-            (0, None) => String::new(),
-            (0, time) => format!(" · {}", frame.took(time)),
-            (all, _) => format!(" · {succeeded}/{all}"),
+        let count = |state| items.iter().filter(|item| item.state == state).count();
+        let (all, state) = (items.len(), frame.label(task.state));
+        let of_all = |count: usize, phrase: Phrase| phrase.with(count).with(all).to_string();
+        let (failed, succeeded) = (count(TaskState::Failed), count(TaskState::Succeeded));
+        node.state = Some(task.state);
+        node.caption = match (task.state, task.time_run(frame.now)) {
+            (TaskState::Failed | TaskState::Waiting, _) if failed > 0 => {
+                of_all(failed, frame.t("{} of {} failed"))
+            }
+            (TaskState::Waiting, _) if all > 0 => {
+                let ended = items.iter().filter(|item| item.state.has_ended()).count();
+                of_all(ended, frame.t("{} of {} ended"))
+            }
+            (TaskState::Succeeded, _) if succeeded > 0 => {
+                of_all(succeeded, frame.t("{} of {} succeeded"))
+            }
+            (_, time @ Some(_)) if all == 0 => {
+                format!("{state} · {}", frame.took(time))
+            }
+            _ => state,
         };
-        (node.state, node.caption) = (Some(task.state), frame.label(task.state) + &detail);
     }
 }
 
@@ -140,21 +171,54 @@ impl Run<'_> {
         counts
     }
 
-    /// What holds the run up, with the first task that each holds, and how many more.
-    fn waits(&self) -> Vec<(&str, &Waiting, usize)> {
-        let mut waits: Vec<(&str, &Waiting, usize)> = Vec::new();
-        for task in &self.status.tasks {
+    /// What holds the run up, with the first task that each holds, and how many more. What needs a
+    /// person comes first.
+    fn waits(&self) -> Vec<(&TaskStatus, &Waiting, usize)> {
+        let mut waits: Vec<(&TaskStatus, &Waiting, usize)> = Vec::new();
+        let tasks = |first| self.status.tasks.iter().filter(move |it| needs_person(it) == first);
+        for task in tasks(true).chain(tasks(false)) {
             let Some(waiting) = &task.waiting_for else { continue };
             let is_routine = matches!(waiting.kind, waiting::Kind::Needs | waiting::Kind::Items);
             match waits.iter().position(|(_, known, _)| known.message == waiting.message) {
                 Some(index) => waits[index].2 += 1,
-                None if waits.len() < WAITS_SHOWN && !is_routine => {
-                    waits.push((&task.name, waiting, 0))
-                }
+                None if waits.len() < WAITS_SHOWN && !is_routine => waits.push((task, waiting, 0)),
                 None => {}
             }
         }
         waits
+    }
+
+    /// Where to end a task's wait, if that is on another page: a label and an address.
+    fn way_out(&self, task: &TaskStatus) -> Option<(&'static str, String)> {
+        match (&task.held_up_by, task.waiting_for.as_ref()?.kind) {
+            (Some(HeldUpBy { run, task: Some(name) }), _) => {
+                Some(("Go to the approval", to::task(run, name)))
+            }
+            (Some(HeldUpBy { run, task: None }), _) => {
+                Some(("Go to the paused run", format!("/runs/{run}")))
+            }
+            (None, waiting::Kind::Host) if self.frame.may_administer() => Some((
+                "Declare dead",
+                to::worker_action(&task.attempts.last()?.host, "declare-dead"),
+            )),
+            _ => None,
+        }
+    }
+
+    /// The start of a task's item, if it is one.
+    fn item_of(&self, task: &TaskStatus) -> Option<String> {
+        let value = (!task.item.is_null()).then(|| show::value(&task.item))?;
+        Some(match value.char_indices().nth(ITEM_CHARACTERS_SHOWN) {
+            Some((end, _)) => format!("{}…", &value[..end]),
+            None => value,
+        })
+    }
+
+    /// The chosen task's latest attempts, or all on request.
+    fn attempts(&self) -> &[AttemptStatus] {
+        let shown =
+            if self.frame.given("attempts").is_some() { usize::MAX } else { ATTEMPTS_SHOWN };
+        &self.task.attempts[self.task.attempts.len().saturating_sub(shown)..]
     }
 
     /// A newer version, if the run has something to retry, which that version may have mended.

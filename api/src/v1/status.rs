@@ -8,10 +8,11 @@ use remora_core::id::DEFAULT_NAMESPACE;
 use remora_core::recovery::Hold;
 use remora_core::run::{Awaited, RunState, TaskRun, TaskState};
 use remora_core::secret::sealed::{hidden, hide_in};
+use remora_core::text;
 use remora_core::text::Text;
 use remora_core::waiting::{Situation, Waiting};
 use remora_core::workflow::{Item, Task, Workflow};
-use remora_store::{RunDetail, Store, Version};
+use remora_store::{RunDetail, Store, Version, WaitBelow};
 
 use super::runs;
 use crate::prelude::*;
@@ -71,6 +72,8 @@ struct Blockers {
     hold: Option<Hold>,
     pools: Vec<PoolLoad>,
     shortfalls: BTreeMap<String, Text>,
+    /// By the task whose sub-workflow it holds up.
+    waits_below: BTreeMap<String, WaitBelow>,
 }
 
 impl Blockers {
@@ -90,6 +93,12 @@ impl Blockers {
         let is_for_upstream = |task: &TaskRun| matches!(task.awaits, Some(Awaited::Upstream(_)));
         if tasks.iter().any(|task| task.state == TaskState::Waiting && is_for_upstream(task)) {
             blockers.shortfalls = store.upstream().shortfalls(head.id).await?;
+        }
+        if tasks.iter().any(|task| task.state == TaskState::Waiting && task.child.is_some()) {
+            for wait in store.runs().waits_below(head.id).await? {
+                blockers.shortfalls.insert(wait.caller.clone(), describe(&wait));
+                blockers.waits_below.insert(wait.caller.clone(), wait);
+            }
         }
         Ok(blockers)
     }
@@ -123,6 +132,12 @@ impl Blockers {
     }
 }
 
+fn describe(WaitBelow { run, task, question, .. }: &WaitBelow) -> Text {
+    let Some(task) = task else { return text!(text::run(*run), " is paused") };
+    let question = question.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+    text!(format!("task {task} of "), text::run(*run), " waits for an approval", question)
+}
+
 /// The tasks in the order of the file, each `for_each` followed by its items, and the tasks that a
 /// version has removed.
 fn tasks(
@@ -148,7 +163,9 @@ fn tasks(
             ..blockers.situation(detail, task, definition, attempts.last().copied())
         };
         let waiting_for = blockers.waiting(&situation);
-        TaskStatus { waiting_for, ..task_status(detail, task, attempts) }
+        let below = blockers.waits_below.get(&task.name).filter(|_| task.stop.is_none());
+        let held_up_by = below.map(|it| HeldUpBy { run: it.run, task: it.task.clone() });
+        TaskStatus { waiting_for, held_up_by, ..task_status(detail, task, attempts) }
     });
     let statuses = statuses.collect();
     let removed = all.values().filter(|task| workflow.task(&task.name).is_none());
@@ -167,6 +184,7 @@ fn task_status(detail: &RunDetail, task: &TaskRun, attempts: Vec<&Attempt>) -> T
         since: task.since,
         reason: task.reason.clone(),
         waiting_for: None,
+        held_up_by: None,
         outputs: outputs.map(|(name, it)| (name.clone(), hidden(it).into_owned())).collect(),
         item,
         artifacts: task.artifacts.map(|published| published.totals.into()),

@@ -32,6 +32,22 @@ pub enum Input {
     Heading,
 }
 
+impl Input {
+    /// One that shows `value` as it is. A browser drops the line breaks of a line, and blanks a date or a
+    /// number that it cannot read.
+    fn able_to_show(self, value: &str) -> Self {
+        let is_date = || value.len() == 10 && value.parse::<chrono::NaiveDate>().is_ok();
+        match self {
+            Self::Line(kind) if kind != "password" && value.contains(['\n', '\r']) => Self::Lines,
+            Self::Line("date") if !value.is_empty() && !is_date() => Self::Line("text"),
+            Self::Line("number") if !value.bytes().all(|it| it.is_ascii_digit()) => {
+                Self::Line("text")
+            }
+            input => input,
+        }
+    }
+}
+
 impl Field {
     /// A hidden field that records how things stood when the form was shown. It never takes a sent value.
     pub fn seen(name: &str, value: &impl Serialize) -> Self {
@@ -74,6 +90,7 @@ impl Values {
 
     pub(super) fn field_or(&self, name: &str, label: &str, input: Input, default: &str) -> Field {
         let value = self.0.get(name).map_or(default, String::as_str).to_owned();
+        let input = input.able_to_show(&value);
         Field { name: name.to_owned(), label: label.to_owned(), value, input, ..Field::default() }
     }
 }

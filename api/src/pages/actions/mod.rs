@@ -5,9 +5,11 @@
 mod access;
 mod alerts;
 mod amendment;
+mod archive;
 mod bulk;
 mod cascade;
 mod chosen;
+mod effects;
 mod field;
 mod resource;
 mod resource_fields;
@@ -46,6 +48,8 @@ use crate::extract::Path;
 use crate::v1::idempotency::IdempotentId;
 
 const TOUCHED_SHOWN: usize = 200;
+/// With those that open on request.
+const TOUCHED_LISTED: usize = 10_000;
 
 /// A form and its effect. It is deserialized from the page's path.
 pub trait FormAction: DeserializeOwned + Send + Sync + 'static {

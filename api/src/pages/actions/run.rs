@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use remora_core::attempt::{Attempt, Outcome};
 use remora_core::run::{
-    Action, Awaited, Marked, Plan, RetryScope, TaskRun, TaskState, Verb, superseded_by,
+    Action, Marked, Plan, RetryScope, RunState, TaskRun, TaskState, Verb, superseded_by,
 };
 use remora_core::text;
 use remora_core::text::Text;
 use remora_core::workflow::{Outputs, Params};
 use serde::Deserialize;
 
-use super::{Field, Form, FormAction, Input, NextPage, Preview, Values, amendment};
+use super::{Field, Form, FormAction, Input, NextPage, Preview, Values, amendment, effects};
 use crate::pages::{show, to};
 use crate::prelude::*;
 use crate::v1::commands::{Sender, UnlockedRun};
@@ -26,30 +26,6 @@ pub struct OnRun {
 
 const MARKS: &[(&str, &str)] =
     &[("succeeded", "Succeeded"), ("failed", "Failed"), ("skipped", "Skipped")];
-
-/// What pressing the button does.
-fn explanation(action: Action) -> &'static str {
-    match action {
-        Action::Cancel => {
-            "Every running attempt is stopped, and its application cancelled. Nothing more starts."
-        }
-        Action::Restart => {
-            "What runs is stopped. Then every task runs again from the top, also those that have \
-             succeeded."
-        }
-        Action::Pause => "Nothing more starts until it is resumed. Running tasks go on.",
-        Action::Suspend => "It is paused, and each task that can take a savepoint stops with one.",
-        Action::Savepoint => "Each running task that can take a savepoint does, and goes on.",
-        Action::Resume => "It goes on, and a suspended task starts from its newest savepoint.",
-        Action::Retry => "These tasks run again. What has succeeded stays, with its outputs.",
-        Action::Mark => {
-            "The task ends as you say, and the tasks after it go on from that. A running attempt \
-             is stopped first."
-        }
-        Action::Approve => "The task succeeds, and the run goes on.",
-        Action::Reject => "The task fails, and is not retried.",
-    }
-}
 
 impl FormAction for OnRun {
     type Caller = Runner;
@@ -70,12 +46,13 @@ impl FormAction for OnRun {
             _ => None,
         };
         let within = task.map(|task| format!("{} in ", task.name)).unwrap_or_default();
-        let (button, explanation) = (format!("{:?}", self.action), explanation(self.action));
+        let button = format!("{:?}", self.action);
         let title = format!("{button} {within}run {} of {}", summary.id, summary.workflow);
-        let mut form = Form::new(title, explanation, &button, self.page(values)).with([
+        let mut form = Form::new(title, "", &button, self.page(values)).with([
             Field::seen("generation", &summary.generation),
             Field::seen("seen", &run.snapshot().seen(&verb)),
         ]);
+        form.explanation = effects::explanation(&run, self.action, task);
         let line =
             |name, label, hint: &str| values.field(name, label, Input::Line("text")).hint(hint);
         let version = summary.version;
@@ -110,29 +87,29 @@ impl FormAction for OnRun {
                 form
             }
             (Action::Mark, Some(task)) => {
-                form.explanation =
-                    format!("It is {} now. {explanation}", show::label(task.state)).into();
+                let can_force = task.state != TaskState::Waiting || !task.takes_time_to_stop();
+                let force = values
+                    .field("force", "Do not wait for a running attempt to end", Input::Checkbox)
+                    .hint("It may then still be running when the tasks after it start.");
                 form.with([
                     values.field("state", "As", Input::Select(MARKS)),
                     reason.required(),
                     values
                         .field("outputs", "Outputs", Input::Lines)
                         .hint("For the tasks after it to read: one `name=value` a line."),
-                    values
-                        .field("force", "Do not wait for a running attempt to end", Input::Checkbox)
-                        .hint("It may then still be running when the tasks after it start."),
                 ])
+                .with(can_force.then_some(force))
             }
-            (Action::Approve | Action::Reject, Some(task)) => {
-                if let Some(Awaited::Approval(Some(question))) = &task.awaits {
-                    form.explanation = format!("“{question}” {explanation}").into();
-                }
-                form.with([reason])
-            }
+            (Action::Approve | Action::Reject, _) => form.with([reason]),
             _ => form,
         };
         if let Some(newer) = run.snapshot().newer_run().filter(|_| verb.needs_relatives()) {
             form.explanation = text!(form.explanation, " Take care: ", superseded_by(newer), ".");
+        }
+        if let Some(refusal) = self.obstacle(&api, &run, verb, task) {
+            form.refusal = Some(refusal);
+            // Other parameters may lift the refusal of a restart.
+            form.button.take_if(|_| self.action != Action::Restart || !is_amended(values));
         }
         Ok(form)
     }
@@ -211,6 +188,41 @@ impl OnRun {
         Ok(verb)
     }
 
+    /// Why the button would do nothing now. A link to the form may be older than the run's state.
+    fn obstacle(
+        &self,
+        api: &Authorized,
+        run: &UnlockedRun,
+        verb: Verb,
+        task: Option<&TaskRun>,
+    ) -> Option<Text> {
+        let is_offered =
+            || run.snapshot().allowed_actions(task.map(|it| &*it.name)).contains(&self.action);
+        let head = &run.detail.head;
+        let is_done = match self.action {
+            // Its form has asked already.
+            Action::Retry => return None,
+            // It may need to be forced.
+            Action::Mark if is_offered() => return None,
+            Action::Mark | Action::Restart | Action::Savepoint => false,
+            Action::Suspend => head.state == RunState::Suspending,
+            _ => !is_offered(),
+        };
+        if let Err(Error { failure, .. }) = run.dry_run(api, verb) {
+            return Some(failure.message);
+        }
+        let (subject, state, reason) = match task {
+            Some(task) => {
+                (task.name.as_str().into(), show::label(task.state), task.reason.as_ref())
+            }
+            None => (text::run(head.id), show::label(head.state), None),
+        };
+        let reason = reason.map(|it| format!(": {it}")).unwrap_or_default();
+        is_done.then(|| {
+            text!("there is nothing to do: ", subject, format!(" is already {state}{reason}"))
+        })
+    }
+
     fn page(&self, values: &Values) -> String {
         values.get("task").map_or(format!("/runs/{}", self.run), |task| to::task(self.run, task))
     }
@@ -233,8 +245,14 @@ impl OnRun {
             form.choices = vec![
                 ("With all after it", from.clone(), !is_alone),
                 ("With only what it has blocked", from + "&only=1", is_alone),
-                ("All that has failed", format!("/runs/{}/retry", self.run), false),
             ];
+            if run.snapshot().allowed_actions(None).contains(&Action::Retry) {
+                form.choices.push((
+                    "All that has failed",
+                    format!("/runs/{}/retry", self.run),
+                    false,
+                ));
+            }
         }
         let chosen = form.choices.iter().find(|(_, _, is_chosen)| *is_chosen);
         let address = chosen.map_or(format!("/runs/{}/retry", self.run), |it| it.1.clone());
@@ -256,9 +274,7 @@ impl OnRun {
             Ok(plan) => plan.reset,
             Err(Error { failure, .. }) => {
                 // Other parameters may lift the refusal.
-                let is_amended =
-                    ["version", "params", "current_vars"].iter().any(|it| values.get(it).is_some());
-                let button = form.button.filter(|_| is_amended);
+                let button = form.button.filter(|_| is_amended(values));
                 return Form { refusal: Some(failure.message), button, ..form };
             }
         };
@@ -270,6 +286,10 @@ impl OnRun {
         let heading = format!("{} will run again", show::count(reset.len(), "task"));
         Form { preview: Some(Preview { heading, items: reset.iter().map(item).collect() }), ..form }
     }
+}
+
+fn is_amended(values: &Values) -> bool {
+    ["version", "params", "current_vars"].iter().any(|it| values.get(it).is_some())
 }
 
 fn to_be_retried(task: &TaskRun, latest: Option<&Attempt>) -> Text {

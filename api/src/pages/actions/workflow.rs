@@ -4,12 +4,14 @@ use remora_core::access::Permission;
 use remora_core::backfill::Plan;
 use remora_core::id::RequestId;
 use remora_core::text;
+use remora_core::text::Text;
 use remora_core::workflow::{ParamType, Params, Workflow};
+use remora_core::zone::Tz;
 use remora_store::random;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Field, Form, FormAction, Input, NextPage, Preview, Values, outdated};
+use super::{Field, Form, FormAction, Input, NextPage, Preview, Values, archive, outdated};
 use crate::pages::{show, to};
 use crate::prelude::*;
 use crate::v1::idempotency::IdempotentId;
@@ -38,48 +40,41 @@ const RERUNS: &[(&str, &str)] = &[
     ("all", "Run them all again"),
 ];
 
-impl Verb {
-    /// The button, and what pressing it does.
-    fn words(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Trigger => ("Trigger", "A run starts now, on the current version."),
-            Self::Backfill => {
-                ("Backfill", "Each tick on these days gets a run. You see the list first.")
-            }
-            Self::Enable => (
-                "Enable",
-                "Its schedule or its `after` starts it again. The ticks that passed meanwhile are \
-                 not run.",
-            ),
-            Self::Disable => (
-                "Disable",
-                "Neither its schedule nor its `after` starts it. Its live runs go on, and it can \
-                 still be triggered.",
-            ),
-            Self::Archive => (
-                "Archive",
-                "Nothing starts it any more. Its history stays, and an apply brings it back.",
-            ),
-        }
-    }
-}
-
 impl FormAction for OnWorkflow {
     type Caller = Runner;
 
     async fn form(&self, api: Runner, values: &Values) -> Result<Form> {
         let name = self.name();
+        let (verb, explanation) = match self.action {
+            Verb::Archive => return archive::form(&archivist(&api)?, &name, values).await,
+            Verb::Trigger => ("Trigger", "A run starts now, on the current version."),
+            Verb::Backfill => {
+                ("Backfill", "Each tick on these days gets a run. You see the list first.")
+            }
+            Verb::Enable => (
+                "Enable",
+                "Its schedule or its `after` starts it again. The ticks that passed meanwhile are \
+                 not run.",
+            ),
+            Verb::Disable => (
+                "Disable",
+                "Neither its schedule nor its `after` starts it. Its live runs go on, and it can \
+                 still be triggered.",
+            ),
+        };
         let version = workflows::current_version(&api, &name).await?;
         let (workflow, seen) = (&version.workflow, Field::seen("version", &version.number()));
-        let (verb, explanation) = self.action.words();
-        let form = Form::new(format!("{verb} {name}"), explanation, verb, to::workflow(&name));
+        let mut form = Form::new(format!("{verb} {name}"), explanation, verb, to::workflow(&name));
+        form.refusal = unknown_parameter(workflow, values);
         let (zone, params) = (workflow.timezone(), parameter_fields(workflow, values));
         Ok(match self.action {
-            Verb::Enable | Verb::Disable => form,
-            Verb::Archive => {
-                api.requiring(Permission::Operate)?.check_workflow(&name)?;
-                form.drastic()
+            Verb::Enable if workflow.schedule.as_ref().is_some_and(|it| it.start.is_some()) => {
+                let explanation = "Its schedule starts it again. It has a `start`, so `catchup` \
+                                   decides which of the ticks that passed meanwhile are run.";
+                Form { explanation: explanation.into(), ..form.with([seen]) }
             }
+            Verb::Enable => form.with([seen]),
+            Verb::Disable | Verb::Archive => form,
             Verb::Trigger => {
                 let hint = format!(
                     "The date or time that the run stands for, in {zone}, such as `2027-01-04` or \
@@ -103,7 +98,8 @@ impl FormAction for OnWorkflow {
                     values.field("cascade", "Also rebuild the runs that were built on these days", Input::Checkbox),
                 ];
                 let form = Form { button: Some("Preview".to_owned()), ..form };
-                self.with_plan(form.with(fields.into_iter().chain(params)), api, values).await?
+                self.with_plan(form.with(fields.into_iter().chain(params)), api, values, zone)
+                    .await?
             }
         })
     }
@@ -124,10 +120,12 @@ impl FormAction for OnWorkflow {
             }
             Verb::Backfill => {
                 let planned = self.backfill(api.clone(), values, id, true).await?;
-                if values.get("preview").is_none() {
+                if values.get("planned").is_none() {
                     return Ok(None);
                 }
-                if !preview(&planned).was_seen(values) {
+                let zone =
+                    workflows::current_version(&api, &self.name()).await?.workflow.timezone();
+                if !preview(&planned, zone).was_seen(values) {
                     return Err(outdated("the list of runs has changed"));
                 }
                 let planned = self.backfill(api, values, id, false).await?;
@@ -136,10 +134,7 @@ impl FormAction for OnWorkflow {
             }
             Verb::Enable => workflows::enable_workflow(api, name).await?,
             Verb::Disable => workflows::disable_workflow(api, name).await?,
-            Verb::Archive => {
-                let api = Operator(api.requiring(Permission::Operate)?);
-                workflows::archive_workflow(api, name).await?
-            }
+            Verb::Archive => return archive::submit(archivist(&api)?, name.0, values).await,
         };
         Ok(Some(to::workflow(&self.name())))
     }
@@ -159,14 +154,21 @@ impl OnWorkflow {
         Ok(changed.map(|(name, value)| (name.to_owned(), value.as_str().into())).collect())
     }
 
-    async fn with_plan(&self, mut form: Form, api: Runner, values: &Values) -> Result<Form> {
+    async fn with_plan(
+        &self,
+        mut form: Form,
+        api: Runner,
+        values: &Values,
+        zone: Tz,
+    ) -> Result<Form> {
         if values.get("from").is_none() {
             return Ok(form);
         }
         match self.backfill(api, values, IdempotentId(RequestId(random())), true).await {
             Ok(planned) => {
-                let preview = preview(&planned);
+                let preview = preview(&planned, zone);
                 if !preview.items.is_empty() {
+                    form.fields.push(Field::seen("planned", &true));
                     form.button =
                         Some(format!("Start {}", show::count(preview.items.len(), "run")));
                 }
@@ -207,7 +209,21 @@ impl OnWorkflow {
     }
 }
 
-fn preview(Planned { plan: Plan { runs, left_out }, cascade, .. }: &Planned) -> Preview {
+fn archivist(api: &Runner) -> Result<Operator> {
+    api.requiring(Permission::Operate).map(Operator)
+}
+
+/// A link may name a parameter that has no field, and whose value would be lost unnoticed.
+fn unknown_parameter(workflow: &Workflow, values: &Values) -> Option<Text> {
+    let mut named = values.0.keys().filter_map(|name| name.strip_prefix("param."));
+    let unknown = named.find(|name| !workflow.params.contains_key(*name))?;
+    let reason =
+        workflow.params_with(Params::from_iter([(unknown.to_owned(), Value::Null)])).err()?;
+    Some(format!("a value in the link is not used: {reason}").into())
+}
+
+/// The ticks are in the workflow's zone, as the days were typed.
+fn preview(Planned { plan: Plan { runs, left_out }, cascade, .. }: &Planned, zone: Tz) -> Preview {
     let reasons = [
         (left_out.succeeded, "that succeeded"),
         (left_out.failed, "that failed or were cancelled"),
@@ -219,7 +235,8 @@ fn preview(Planned { plan: Plan { runs, left_out }, cascade, .. }: &Planned) -> 
     let reasons: String = reasons.map(|(count, why)| format!("; left out {count} {why}")).collect();
     let item = |run: &remora_core::backfill::Planned| {
         let repeats = run.repeats.map(|id| text!(", repeats ", text::run(id)));
-        text!(run.scheduled_at, repeats.unwrap_or_default())
+        let at = run.scheduled_at.with_timezone(&zone).format("%Y-%m-%d %H:%M:%S");
+        text!(format!("{at} ({zone})"), repeats.unwrap_or_default())
     };
     let heading = format!("{} will be made{reasons}", show::count(runs.len(), "run"));
     let mut preview = Preview { heading, items: runs.iter().map(item).collect() };
@@ -286,7 +303,19 @@ impl FormAction for CancelBackfill {
         let title = format!("Cancel backfill {} of {}", backfill.id, backfill.workflow);
         let back = to::filtered("/runs", "backfill", backfill.id);
         let explanation = "Its live runs are cancelled, and no more start.";
-        Ok(Form::new(title, explanation, "Cancel the backfill", back).drastic())
+        let mut form = Form::new(title, explanation, "Cancel the backfill", back).drastic();
+        let live = backfill.runs.iter().filter(|(state, _)| !state.has_ended());
+        let runs = live
+            .map(|(state, count)| format!("{}: {}", show::label(state), show::count(count, "run")));
+        let cascade = backfill.cascade.map(|id| format!("cascade {id}, if it has not ended"));
+        let items = Vec::from_iter(runs.chain(cascade).map(Text::from));
+        if items.is_empty() {
+            form.refusal = Some(format!("backfill {} has already ended", backfill.id).into());
+            form.button = None;
+        } else {
+            form.preview = Some(Preview { heading: "What is cancelled".to_owned(), items });
+        }
+        Ok(form)
     }
 
     async fn submit(&self, api: Runner, _: &Values, _: IdempotentId) -> NextPage {
