@@ -100,7 +100,7 @@ class Busy:
 
 def listed(cluster: Cluster, workflow: str) -> list[Any]:
     """A workflow's runs, oldest first."""
-    return list(reversed(json.loads(cluster.remora("runs", workflow, "--json"))))
+    return list(reversed(json.loads(cluster.remora("runs", "--workflow", workflow, "--json"))))
 
 
 def until_task(cluster: Cluster, run: str, name: str, state: str) -> None:

@@ -80,7 +80,9 @@ def test_declare_dead_releases_only_what_it_listed_also_under_a_name_that_is_tak
         wait_for("the wait", lambda: cluster.history(run, "host_unreachable"))
         return run
 
-    strand(1)
+    page.goto(f"{cluster.url}/runs/{strand(1)}")
+    way_out = page.locator("#notices").get_by_role("link", name="Declare dead")
+    expect(way_out).to_have_attribute("href", "/workers/w1/declare-dead")
     page.goto(cluster.url)
     page.get_by_role("link", name="Declare dead").click()
     expect(page.locator(".preview li")).to_have_text(["work of run 1, attempt 1"])
