@@ -26,7 +26,7 @@ fn in_front_of(
 ) -> SocketAddr {
     let (address, tls) = (free_address(), tls.clone());
     let listener = runtime.block_on(TcpListener::bind(address)).unwrap();
-    let relay = async move |client: TcpStream, tls: TlsAcceptor| {
+    let relay = move |client: TcpStream, tls: TlsAcceptor| async move {
         let mut client = BufReader::new(client);
         let mut server = BufReader::new(TcpStream::connect(plain).await?);
         if starttls {
@@ -54,8 +54,9 @@ fn alerts_go_over_tls_and_only_to_a_server_that_is_trusted() {
     ["ours", "theirs"].into_iter().for_each(|name| issue(&cluster, name));
     let chain = vec![CertificateDer::from_pem_file(cluster.path("ours.pem")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(cluster.path("ours.key")).unwrap();
-    let config =
-        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    #[expect(deprecated, reason = "it is the provider that Remora uses")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = ServerConfig::builder_with_provider(provider);
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let tls = TlsAcceptor::from(Arc::new(config.with_single_cert(chain, key).unwrap()));
 
