@@ -274,6 +274,8 @@ fn as_colleague(caller: &Caller, routes: &[Route]) -> Vec<String> {
 
 fn fill_the_namespace(cluster: &Cluster) {
     let run = |command: &str| cluster.with_token(&cluster.admin_token, &REAL.fill(command));
+    cluster.write("feed.yaml", "shared_with: '*'\ntasks: {feed: {assert: 'true'}}");
+    run("apply feed.yaml --namespace sales").ok();
     cluster.write("payroll.yaml", PAYROLL.replace("NOWHERE", &free_address().to_string()));
     run("apply payroll.yaml --namespace {namespace}").ok();
     cluster.run(&run("trigger {namespace}/{name}").ok()).ends("failed");

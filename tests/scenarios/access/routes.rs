@@ -220,11 +220,11 @@ pub const TABLE: &str = "
     RPC    FetchArtifactPart                                               worker    refused
 ";
 
-/// One thing of each kind, all named `payroll`.
+/// One thing of each kind, all named `payroll`. The workflow depends on one of the outsiders' own.
 pub const PAYROLL: &str = "
 schedule: '0 0 * * *'
 alerts: {connection: payroll, events: [failed]}
-tasks: {payroll: {assert: 'false'}}
+tasks: {payroll: {assert: 'false'}, feed: {needs: payroll, wait_for: sales/feed}}
 ---
 {kind: pool, name: payroll, slots: 1}
 ---
