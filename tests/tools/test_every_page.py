@@ -3,14 +3,14 @@
 import re
 import subprocess
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urljoin, urlsplit
 
 import pytest
-from busy import DOCUMENTS, QUESTION, busy_cluster
+from busy import DOCUMENTS, QUESTION, busy_cluster, listed, until_run, until_task
 from playwright.sync_api import expect
 from proxies import public_url, start_nginx
 
-from support import REPOSITORY
+from support import REPOSITORY, wait_for
 
 PHONE, LAPTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
 # What the cluster's users have written, which stays as it is.
@@ -59,23 +59,57 @@ def keyboard_faults(page):
     page.evaluate("faults.beginTabbing()")
     # Some stops are no controls, such as the parts of a date or a box that scrolls.
     for _ in range(8):
-        left = page.evaluate("faults.stopsLeft()")
-        for _ in range(left and left + 5):
-            # Escape leaves the editor, where Tab indents.
-            page.keyboard.press("Tab")
-        page.keyboard.press("Escape")
+        if not (left := page.evaluate("faults.stopsLeft()")):
+            break
+        # In the editor's text Tab indents, unless it follows Escape.
+        keys = ["Escape", "Tab"] if page.locator(".cm-editor").count() else ["Tab"]
+        for key in keys * (left + 5):
+            page.keyboard.press(key)
     return page.evaluate("faults.ofKeyboard()")
 
 
+def fill_the_other_pages(cluster, url):
+    """Makes what the busy cluster lacks. Returns the pages for that, and those that no link leads to."""
+    # Our nginx refuses it.
+    hook = {"url": urljoin(url, "/hook")}
+    cluster.apply("on-call", {"kind": "connection", "type": "webhook", "with": hook})
+    cluster.apply("office", {"kind": "calendar", "holidays": ["2024-01-01"]})
+    alerts = [{"connection": "on-call", "events": ["failed"]}]
+    cluster.apply("alerting", {"alerts": alerts, "tasks": {"check": {"assert": "false"}}})
+    failed = cluster.remora("trigger", "alerting")
+    wait_for("an alert", lambda: "alerting" in cluster.remora("alerts"))
+    cluster.remora("alerts", "silence", "--for=24h", "--reason=搬迁", "--workflow=history")
+    cluster.remora("var", "set", "bucket", "s3://" + "sales-" * 20)
+    cluster.remora("grant", "set", "admin", "--group=platform", "--everywhere")
+
+    # Its rebuild of `gated` waits for ever, so it can still be cancelled.
+    cluster.apply("source", {"tasks": {"check": {"assert": "true"}}})
+    cluster.apply("gated", {"after": "source", "tasks": {"ask": {"approval": QUESTION}}})
+    source = cluster.remora("trigger", "source", "--date=2024-01-01")
+    gated = str(wait_for("the run after it", lambda: listed(cluster, "gated"))[0]["id"])
+    until_task(cluster, gated, "ask", "waiting")
+    cluster.remora("approve", gated, "ask")
+    until_run(cluster, gated, "succeeded")
+    source = cluster.remora("trigger", "source", "--date=2024-01-01")
+    until_run(cluster, source, "succeeded")
+    cluster.remora("retry", source, "--cascade")
+    return [
+        "/cascades/1",
+        f"/runs/{source}/cascade",
+        "/map?date=2024-01-01&workflow=source",
+        "/runs?state=failed",
+        f"/chosen-runs/retry?run.{failed}=on",
+    ]
+
+
 @pytest.mark.firefox
-def test_every_page_is_chinese_fits_a_phone_and_works_with_the_keyboard(harness, open_page):
+def test_every_page_is_chinese_fits_a_phone_and_works_with_the_keyboard(harness, open_page, oidc):
     url, routes = public_url(), page_routes()
     files = (REPOSITORY / "api/locales/zh").iterdir()
     entries = [line.split(" => ") for file in files for line in file.read_text().splitlines()]
     catalogue = {entry[0] for entry in entries if entry[0] != entry[-1]}
     page, requested, faults = open_page(locale="zh-CN", viewport=PHONE), [], {}
     page.add_init_script(path=Path(__file__).with_name("page_faults.js"))
-    page.on("request", lambda request: requested.append(request.url))
 
     def look_at(address, is_new_kind):
         """Returns its links."""
@@ -97,11 +131,23 @@ def test_every_page_is_chinese_fits_a_phone_and_works_with_the_keyboard(harness,
             faults.setdefault(fault, address)
         return [link.removeprefix("/remora").split("#")[0] for link in links]
 
-    with busy_cluster(harness, "--public-url", url) as busy:
+    flags = [
+        f"--{name.removeprefix('REMORA_').lower().replace('_', '-')}={value}"
+        for name, value in oidc.serve(url).items()
+    ]
+    oidc.set_person("cy", groups=["platform"])
+    with busy_cluster(harness, "--public-url", url, *flags) as busy:
         start_nginx(busy.cluster, url)
+        seeds = [
+            *busy.pages(),
+            *fill_the_other_pages(busy.cluster, url),
+            f"/login?request={'0' * 64}",
+        ]
         look_at("/sign-in", is_new_kind=True)
-        page.goto(busy.cluster.remora("sign-in", "--url", url))
-        seeds, seen = busy.pages(), {kind_of("/sign-in", routes)}
+        oidc.sign_in(page, "cy")
+        expect(page.get_by_role("heading", name="概览")).to_be_visible()
+        page.on("request", lambda request: requested.append(request.url))
+        seen = {kind_of("/sign-in", routes)}
         waiting = list(seeds)
         for index, address in enumerate(waiting):
             kind = kind_of(address, routes)
