@@ -191,6 +191,14 @@ impl OperationInput for Anyone {
     }
 }
 
+/// The namespace of a name that has none: the caller's only one, or else the default one.
+pub fn usual_namespace(caller: &Caller) -> String {
+    match caller.reach(Permission::Read).as_deref() {
+        Some([only]) => only.clone(),
+        _ => DEFAULT_NAMESPACE.to_owned(),
+    }
+}
+
 pub fn check_permission(caller: &Caller, permission: Permission) -> Result<()> {
     if caller.may(permission) {
         return Ok(());
@@ -260,22 +268,14 @@ impl Authorized {
         self.reach.as_deref()
     }
 
-    /// The namespace of a name that has none: the caller's only one, or else the default one.
-    fn usual_namespace(&self) -> String {
-        match self.caller.reach(Permission::Read).as_deref() {
-            Some([only]) => only.clone(),
-            _ => DEFAULT_NAMESPACE.to_owned(),
-        }
-    }
-
     /// A workflow's name as someone has typed it.
     pub fn workflow_named(&self, typed: &str) -> WorkflowName {
-        WorkflowName::within(&self.usual_namespace(), typed)
+        WorkflowName::within(&usual_namespace(&self.caller), typed)
     }
 
     /// The namespace that a request names, or else the caller's only one, or else the default one.
     pub fn chosen_namespace(&self, named: Option<String>) -> Result<String> {
-        let name = named.clone().unwrap_or_else(|| self.usual_namespace());
+        let name = named.clone().unwrap_or_else(|| usual_namespace(&self.caller));
         check_name(&name).map_err(|reason| Error::invalid(format!("the namespace: {reason}")))?;
         if named.is_none() && !self.caller.reaches(&name) {
             let own = self.reach().unwrap_or_default().join(", ");

@@ -6,9 +6,9 @@ use axum::http::{HeaderValue, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use remora_core::access::Caller;
-use remora_core::id::DEFAULT_NAMESPACE;
 use urlencoding::{decode, encode};
 
+use crate::access::usual_namespace;
 use crate::prelude::*;
 
 /// Looks for a new name only after a 404, so that no other request pays for it. The redirect is
@@ -22,7 +22,10 @@ pub async fn redirect(
 ) -> Result<Response> {
     let (uri, is_read) = (request.uri().clone(), request.method().is_safe());
     let response = next.run(request).await;
-    let named = (response.status() == StatusCode::NOT_FOUND).then(|| Address::of(&uri)).flatten();
+    if response.status() != StatusCode::NOT_FOUND {
+        return Ok(response);
+    }
+    let named = Address::of(&uri, &usual_namespace(&caller));
     let Some((old, address)) = named.filter(|(old, _)| caller.reaches(&old.namespace)) else {
         return Ok(response);
     };
@@ -46,7 +49,7 @@ enum Address {
 }
 
 impl Address {
-    fn of(uri: &Uri) -> Option<(WorkflowName, Self)> {
+    fn of(uri: &Uri, usual_namespace: &str) -> Option<(WorkflowName, Self)> {
         if let Some(rest) = uri.path_and_query()?.as_str().strip_prefix("/workflows/") {
             let (namespace, rest) = rest.split_once('/')?;
             let (name, below) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
@@ -56,7 +59,8 @@ impl Address {
         let mut others: Vec<(String, String)> = serde_urlencoded::from_str(uri.query()?).ok()?;
         let (_, name) = others.remove(others.iter().position(|(key, _)| key == "workflow")?);
         let namespace = others.iter().find(|(key, value)| key == "namespace" && !value.is_empty());
-        let name = WorkflowName::within(namespace.map_or(DEFAULT_NAMESPACE, |it| &it.1), &name);
+        let name =
+            WorkflowName::within(namespace.map_or(usual_namespace, |it| it.1.as_str()), &name);
         Some((name, Self::Filtered { path: uri.path().to_owned(), others }))
     }
 

@@ -1,8 +1,8 @@
 """Resources are looked after in the pages, and chosen runs get one command."""
 
+from clusters import Cluster
 from playwright.sync_api import Page, expect
 
-from clusters import Cluster
 from support import wait_for
 
 
