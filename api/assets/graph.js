@@ -46,7 +46,7 @@ class Graph extends HTMLElement {
 
   /** Brings the chosen task into view when it is another, or has moved. */
   #follow() {
-    const node = this.querySelector(".node[aria-current]");
+    const node = this.querySelector(".node[aria-current]") ?? this.querySelector(".node[data-first]");
     const chosen = `${node?.getAttribute("href")} ${node?.getAttribute("transform")}`;
     if (node && chosen !== this.#chosen) this.#reveal(node);
     this.#chosen = chosen;

@@ -57,7 +57,7 @@ def test_the_map_shows_a_date_and_a_cascade_from_it_rebuilds_what_it_listed(page
     expect(page.locator(".node.bad")).to_contain_text("failed · 1/2")
     expect(page.locator("#workflows .name").first).to_have_text("twice")
     page.locator(".node", has_text="revenue").click()
-    expect(page.locator("#chosen")).to_contain_text(f"orders for {DATE} was run again")
+    expect(page.locator("#chosen")).to_contain_text(f"built on orders for {DATE}, which has run")
 
     # The form lists two runs, and a colleague rebuilds one of them.
     page.get_by_role("link", name="Rebuild what is stale").click()
@@ -77,7 +77,7 @@ def test_the_map_shows_a_date_and_a_cascade_from_it_rebuilds_what_it_listed(page
     expect(page.locator(".preview")).to_contain_text("3 runs will be rebuilt")
 
     # Another team sees the name of what it depends on, and neither its state nor what else needs it.
-    token = cluster.remora("tokens", "create", "bo", "--role", "viewer", "--namespace", "sales")
+    token = cluster.remora("token", "create", "bo", "--role", "viewer", "--namespace", "sales")
     cluster.env["REMORA_TOKEN"] = token
     assert states(cluster) == {"orders": None, "sales/forecast": stale}
     page.goto(cluster.remora("sign-in"))
@@ -105,7 +105,7 @@ def test_a_map_of_2000_workflows_draws_the_troubled_ones_and_finds_any_other(pag
     page.goto(f"{cluster.url}/map?date={DATE}")
     expect(page.locator("#workflows .name").first).to_have_text("w1500")
     expect(page.locator("#workflows .name")).to_have_count(50)
-    expect(page.locator(".node.bad")).to_have_count(1)
+    expect(page.locator(".node.bad")).to_be_in_viewport()
     assert page.locator(".node").count() <= 150
     page.keyboard.type("/w1999\n")
     page.locator("#workflows .name", has_text="w1999").press("Enter")

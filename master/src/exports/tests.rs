@@ -8,7 +8,8 @@ use super::*;
 const ENDPOINT: (&str, &str) = ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:1/otlp/");
 
 fn read(variables: &[(&str, &str)]) -> std::result::Result<ExportSettings, String> {
-    _ = rustls::crypto::ring::default_provider().install_default();
+    #[expect(deprecated, reason = "it is the provider that the program installs")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let variables = HashMap::<_, _>::from_iter(variables.iter().copied());
     ExportSettings::read(&|name| variables.get(name).map(|value| value.to_string()))
 }

@@ -97,6 +97,8 @@ struct Node<'a> {
     workflow: &'a MappedWorkflow,
     label: String,
     is_chosen: bool,
+    /// It is the first of the list, on which a large drawing opens.
+    is_first: bool,
     /// It is drawn only as a neighbour of one that matches.
     is_context: bool,
     x: f64,
@@ -196,7 +198,7 @@ impl<'a> Drawing<'a> {
             Some(centre) => network.lineage(centre, limit),
             None => network.with_neighbours(matches, limit),
         });
-        let matches = BTreeSet::from_iter(matches);
+        let (first, matches) = (matches.first(), BTreeSet::from_iter(matches));
         let draw = |mut drawn: Vec<usize>| {
             drawn.sort_unstable();
             let arrows = Some(network.arrows(&drawn)).filter(|it| it.len() <= ARROWS_LIMIT)?;
@@ -219,6 +221,7 @@ impl<'a> Drawing<'a> {
                 workflow: &all[drawn[place]],
                 label,
                 is_chosen: is_chosen(place),
+                is_first: first == Some(&drawn[place]),
                 is_context: centre.is_none() && !matches.contains(&drawn[place]),
                 x,
                 y,
