@@ -53,9 +53,12 @@
     if (!isInView || !isMarked) unseen.push(`its focus cannot be seen: ${named(it)}`);
   });
 
+  /** The header is the same everywhere, so only the overview has it tabbed through. */
   function beginTabbing() {
+    const scope = location.pathname === "/remora/" ? document.body : document.querySelector("main");
+    scope.focus();
     const isStop = (it) => it.getAttribute("tabindex") !== "-1" && !it.disabled && (it.type !== "radio" || it.checked);
-    unreached = new Set(all(CONTROLS).filter(isStop));
+    unreached = new Set(all(CONTROLS).filter((it) => scope.contains(it) && isStop(it)));
     const isNamed = (it) => it.labels?.length || it.ariaLabel || it.title || (!it.labels && it.textContent.trim()) || it.matches("button:not(:empty)");
     const isForMouse = (it) => getComputedStyle(it).cursor === "pointer" && !it.closest(`${CONTROLS}, label, [tabindex]`);
     unseen = [

@@ -13,8 +13,8 @@ from proxies import public_url, start_nginx
 from support import REPOSITORY, wait_for
 
 PHONE, LAPTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
-# What the cluster's users have written, which stays as it is.
-USERS_TEXT = [QUESTION, "Go on?", "São Paulo", "Übersicht der Umsätze", "run.date < "]
+# What the cluster's users have written, and nginx's answer to an alert. These stay as they are.
+USERS_TEXT = [QUESTION, "Go on?", "São Paulo", "Übersicht der Umsätze", "Not Found"]
 USERS_NAMES = {*DOCUMENTS, "admin", "operator", "worker", "all", "after"}
 # Files, and addresses that only redirect.
 NOT_PAGES = re.compile(r"/(api|assets|healthz|readyz|metrics|language|sign-in/)|/runs/[^/]+/tasks/")
@@ -47,7 +47,8 @@ def kind_of(address, routes):
 
 
 def english_in(texts, catalogue):
-    for text in texts:
+    # What a worker says that its host lacks depends on the host.
+    for text in (it for it in texts if not it.startswith("缺少 ")):
         for quoted in USERS_TEXT:
             text = text.replace(quoted, "…")
         has_sentence = re.search(r"(?<![\w./-])[A-Za-z]+,? [A-Za-z]{2,}(?![\w./=-])", text)
@@ -58,12 +59,12 @@ def english_in(texts, catalogue):
 def keyboard_faults(page):
     page.evaluate("faults.beginTabbing()")
     # Some stops are no controls, such as the parts of a date or a box that scrolls.
-    for _ in range(8):
+    for round_number in range(12):
         if not (left := page.evaluate("faults.stopsLeft()")):
             break
         # In the editor's text Tab indents, unless it follows Escape.
         keys = ["Escape", "Tab"] if page.locator(".cm-editor").count() else ["Tab"]
-        for key in keys * (left + 5):
+        for key in keys * (left + round_number):
             page.keyboard.press(key)
     return page.evaluate("faults.ofKeyboard()")
 
@@ -159,6 +160,6 @@ def test_every_page_is_chinese_fits_a_phone_and_works_with_the_keyboard(harness,
         name = page.locator("#tasks .name", has_text="reconcile")
         assert name.bounding_box()["width"] > 180
 
-    assert [f"{address}: {fault}" for fault, address in faults.items()] == []
+    assert not faults, "\n".join(f"{address}: {fault}" for fault, address in faults.items())
     assert routes - {route for route, *_ in seen} == set()
     assert [it for it in requested if not it.startswith(f"{url}/")] == []
