@@ -84,7 +84,7 @@ fn two_people_cannot_overwrite_each_other_and_a_runner_changes_nothing() {
             .fails(2, &["has changed"]);
         run(&cluster, &format!("{command} delete x")).fails(2, &["used by the workflow job"]);
         assert_has(&run(&cluster, &format!("{command} list")).ok(), &["the workflow job"]);
-        assert_has(&run(&cluster, &format!("{command} test x")).stdout, &[" x "]);
+        assert_has(&run(&cluster, &format!("{command} test x")).stdout, &[" x"]);
         for verb in ["delete", "test"] {
             run_as(&cluster, &runner, &format!("{command} {verb} x")).fails(2, &["runner"]);
         }
@@ -131,11 +131,17 @@ fn a_deletion_strands_neither_a_live_run_nor_one_that_is_retried_later() {
         r#"tasks:
             work: {run: 'bash "$MARKS/gated"', pool: one, connections: [db]}
             pooled: {run: 'true', pool: one, needs: work}
-            query: {uses: sql, needs: pooled, with: {connection: db, sql: select 1}}"#,
+            query: {uses: sql, needs: pooled, with: {connection: db, script: select 1}}"#,
     );
     cluster.marks.started("work", 1);
     assert_has(&run(&cluster, "pool show one").ok(), &["held by work of run 1 of job"]);
-    cluster.write("http.yaml", "{kind: connection, name: db, type: http}");
+    cluster.write(
+        "http.yaml",
+        format!(
+            "{{kind: connection, name: db, type: http, with: {{base_url: '{}'}}}}",
+            cluster.url(0)
+        ),
+    );
     run(&cluster, "connection set db http.yaml --overwrite").fails(2, &["its type cannot change"]);
 
     connection("");
@@ -154,9 +160,7 @@ fn a_deletion_strands_neither_a_live_run_nor_one_that_is_retried_later() {
     }
 
     run(&cluster, "mark 1 work succeeded --reason seen").ok();
-    if job.status()["state"] == "cancelled" {
-        run(&cluster, "retry 1").ok();
-    }
+    run(&cluster, "retry 1").ok();
     let reason = job.ends("failed")["reason"].to_string();
     assert_has(&reason, &["the connection db has been deleted"]);
     assert_eq!(job.task("pooled")["state"], "succeeded");
@@ -190,13 +194,13 @@ fn a_connection_is_tested_from_workers_of_any_master_and_its_secret_goes_only_wh
     let _workers = [worker_of(&cluster, 0, "near", "1"), worker_of(&cluster, 1, "far", "1")];
     test("connection test db").fails(2, &["name the worker", "far, near"]);
     assert_eq!(test("connection test db --worker far").ok(), "ok       far: db answers");
-    cluster.apply("job", "tasks: {q: {uses: sql, with: {connection: db, sql: select 1}}}");
+    cluster.apply("job", "tasks: {q: {uses: sql, with: {connection: db, script: select 1}}}");
     assert_has(&test("secret test pw").ok(), &["can read the secret pw", "far, near: db answers"]);
     run(&cluster, "var set user nobody").ok();
     fails("var test user", &["failed   far, near: db", "nobody"]);
     cluster.apply(
         "job",
-        "tasks: {q: {uses: sql, labels: {zone: db}, with: {connection: db, sql: select 1}}}",
+        "tasks: {q: {uses: sql, labels: {zone: db}, with: {connection: db, script: select 1}}}",
     );
     test("connection test db --worker far").fails(2, &["no live worker that could run"]);
 }
@@ -251,7 +255,7 @@ fn an_old_address_leads_to_the_renamed_workflow_until_another_takes_the_name() {
     let cluster = Cluster::new().with_secret_key();
     let _master = cluster.master(0);
     cluster.set_secret("hook", SECRET).ok();
-    let rest = "webhook: {token: hook}\ntasks: {a: {assert: 'true'}}";
+    let rest = "webhook: {token: hook, id: /id}\ntasks: {a: {assert: 'true'}}";
     cluster.apply("first", rest);
     cluster.apply("second", &format!("renamed_from: first\n{rest}"));
     cluster.apply("日报", &format!("renamed_from: second\n{rest}"));
@@ -274,7 +278,7 @@ fn an_old_address_leads_to_the_renamed_workflow_until_another_takes_the_name() {
     assert_eq!(moved.headers()["location"], &format!("/api/v1/workflows/default/{new}/ticks"));
     run(&cluster, "workflows delete first").fails(2, &["it is now named 日报"]);
     let hook = http().post(format!("{}/hooks/default/first", cluster.url(0))).bearer_auth(SECRET);
-    assert_eq!(hook.body("{}").send().unwrap().status(), 200);
+    assert_eq!(hook.body(r#"{"id": "1"}"#).send().unwrap().status(), 200);
     assert_eq!(cluster.runs("日报").len(), 1);
 
     let stranger =
@@ -283,7 +287,8 @@ fn an_old_address_leads_to_the_renamed_workflow_until_another_takes_the_name() {
     assert!(refused.status().is_client_error() && !refused.text().unwrap().contains("日报"));
     cluster.apply("first", rest);
     assert_eq!(browser.get("/workflows/default/first").status(), 200);
-    assert_eq!(browser.get("/workflows/default/first/nothing").headers().get("location"), None);
+    let missing = cluster.api(Method::GET, "workflows/default/first/versions/9").send().unwrap();
+    assert_eq!(missing.status(), 404);
 }
 
 #[test]
