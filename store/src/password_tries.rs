@@ -13,8 +13,8 @@ impl PasswordTryStore<'_> {
     pub async fn begin(self, account: &str) -> Result<Option<Duration>> {
         let mut tx = self.pool().begin().await?;
         let lock = sql!(
-            "insert into password_tries as t (account, count, next_at) values ($account, 0, now())
-             on conflict (account) do update set count = case when t.next_at > now() - interval '24h' then t.count else 0 end
+            "insert into password_tries as old (account, count, next_at) values ($account, 0, now())
+             on conflict (account) do update set count = case when old.next_at > now() - interval '24h' then old.count else 0 end
              returning count, ceil(extract(epoch from next_at - clock_timestamp()))::integer"
         );
         let (count, wait_seconds): (i32, i32) = lock.one(&mut *tx).await?;

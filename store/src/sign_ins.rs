@@ -67,11 +67,11 @@ impl SignInStore<'_> {
     /// Has the secret with this hash stand for whoever a browser's does. `false` if it stands for another.
     pub async fn extend_to_command_line(self, cookie: &str, secret_hash: &[u8]) -> Result<bool> {
         let insert = sql!(
-            "insert into sign_ins as s (hash, token_id, session_id, kind, expires_at)
+            "insert into sign_ins as old (hash, token_id, session_id, kind, expires_at)
              select $secret_hash, token_id, session_id, 'command_line', now() + $COMMAND_LINE_LIFETIME
              from sign_ins where hash = $hash
-             on conflict (hash) do update set kind = s.kind
-             where (s.token_id, s.session_id) is not distinct from (excluded.token_id, excluded.session_id)",
+             on conflict (hash) do update set kind = old.kind
+             where (old.token_id, old.session_id) is not distinct from (excluded.token_id, excluded.session_id)",
             hash = hash(cookie)
         );
         Ok(insert.count(&self.pool()).await? == 1)
@@ -126,7 +126,7 @@ impl SignInStore<'_> {
             return Ok(id);
         }
         let insert = scalar!(
-            "insert into installation as i (id) values ($id) on conflict (is_only) do update set id = i.id returning id",
+            "insert into installation as old (id) values ($id) on conflict (is_only) do update set id = old.id returning id",
             id = hex::encode(random::<4>())
         );
         insert.one(&self.pool()).await

@@ -165,6 +165,7 @@ fn steps(page: &str) -> VecDeque<Step> {
             Some((_, text)) => {
                 let name = prose.trim_end().strip_suffix("`:").and_then(|it| it.rsplit('`').next());
                 let name = name.unwrap_or_else(|| panic!("neither a file nor commands:\n{text}"));
+                assert!(Path::new(name).is_relative(), "{name} is outside the test's folder");
                 steps.push_back(Step::Save { name: name.to_owned(), text: text.to_owned() });
             }
         }

@@ -29,13 +29,13 @@ fn set_up_single_sign_on() {
     let mut page = HowTo::open("set-up-single-sign-on", &cluster)
         .replacing(login, &format!("{} 2>&1 | python3 {person} ann", as_ann(login)))
         .replacing("remora workflows", &as_ann("remora workflows"))
-        .replacing("/etc/remora", cluster.path("tmp").to_str().unwrap())
+        .replacing("/etc/remora/", cluster.path("").to_str().unwrap())
         .replacing("https://remora.example.com", &url)
         .replacing("https://id.example.com/realms/main", provider.fact("/issuer"))
         .replacing("id.example.com", "127.0.0.2");
 
     page.follow_until("Restart the masters, and check");
-    let variables = fs::read_to_string(cluster.path("tmp/master.env")).unwrap();
+    let variables = fs::read_to_string(cluster.path("master.env")).unwrap();
     let variables = variables.lines().map(|line| line.split_once('=').unwrap());
     let _master = cluster.start_master(0, cluster.master_command(0).envs(variables));
     page.follow_until("When somebody leaves");
