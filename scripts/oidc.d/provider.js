@@ -5,6 +5,7 @@ import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { json, text } from "node:stream/consumers";
 import Provider from "oidc-provider";
+import { createMemoryAdapter } from "./node_modules/oidc-provider/lib/adapters/memory_adapter.js";
 
 const issuer = new URL(process.argv[2]);
 const cookieKeys = [randomUUID()];
@@ -23,11 +24,14 @@ const settings = {
   has_claims_in_id_token: false,
 };
 const keys = {};
+/** Sessions and tokens outlast a change of the settings, which makes a new provider. */
+const adapter = createMemoryAdapter(0);
 let provider;
 
 function build() {
   keys[settings.key] ??= generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
   provider = new Provider(issuer.origin, {
+    adapter,
     clients: settings.clients,
     jwks: { keys: [{ ...keys[settings.key], kid: settings.key }] },
     cookies: { keys: cookieKeys },
