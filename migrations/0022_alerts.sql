@@ -107,7 +107,7 @@ returns void language plpgsql as $$ begin
     if new_event = 'recovered' then
         delete from cluster_problems where name = problem_name;
     else
-        insert into cluster_problems values (problem_name) on conflict do nothing;
+        insert into cluster_problems (name) values (problem_name) on conflict do nothing;
     end if;
     if found then
         insert into alerts (namespace, connection, problem, worker, event, message)
@@ -119,16 +119,11 @@ end $$;
 -- A trigger, so that the alert is in the commit of its cause, whichever statement that is.
 create function alert_of_worker() returns trigger language plpgsql as $$
 declare
-    worker_name constant text := coalesce(new.name, old.name);
+    worker_name constant text := new.name;
     worker constant text := 'worker ' || worker_name;
     disk constant text := 'the disk of ' || worker;
 begin
-    if tg_op = 'DELETE' then
-        if not exists (select from workers where name = worker_name) then
-            perform report_cluster_problem(worker, worker_name, 'recovered', worker || ' was removed');
-            perform report_cluster_problem(disk, worker_name, 'recovered', worker || ' was removed');
-        end if;
-    elsif new.departure is null then
+    if new.departure is null then
         perform report_cluster_problem(worker, worker_name, 'recovered', worker || ' is back');
         if new.disk_full then
             perform report_cluster_problem(disk, worker_name, 'disk_full', disk || ' is full, so it takes no tasks');
@@ -145,5 +140,5 @@ begin
     end if;
     return null;
 end $$;
-create trigger alert_of_worker after insert or delete or update of departure, disk_full on workers
+create trigger alert_of_worker after insert or update of departure, disk_full on workers
     for each row execute function alert_of_worker();

@@ -13,7 +13,8 @@ with waiting as (
                     and sent_at is not null
                 order by told.id desc limit 1
             ), true))
-        order by ends_at desc limit 1
+        -- The lock makes the end of a silence wait, so that its review sees what is withheld here.
+        order by ends_at desc limit 1 for share
     ) as covered_by
     from alerts a where namespace = $turn.namespace and connection = $turn.connection and due_at is not null
     order by id limit $limit

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Callable
 
+from clusters import Cluster
 from playwright.sync_api import Page, expect
 
-from clusters import Cluster
 from support import wait_for
 
 

@@ -183,11 +183,13 @@ mod tests {
     fn users_text_mentions_nobody_and_makes_no_link() {
         for render in [slack, dingtalk, feishu, wecom, teams] {
             let body = render(&message(HOSTILE, 2, "job")).to_string();
-            for mark in ["@", "<", "](", "://evil", "evil.example", "10.0", " ```"] {
+            for mark in ["@", "<", "](", "://evil", "evil.example", "10.0"] {
                 assert!(!body.contains(mark), "{mark} in {body}");
             }
             assert!(body.contains("evil") && body.contains("/workflows/default/job"), "{body}");
         }
+        // Only Slack's log is in a code block, which the log must not end.
+        assert_eq!(slack(&message(HOSTILE, 1, "job")).to_string().matches("```").count(), 2);
     }
 
     #[test]

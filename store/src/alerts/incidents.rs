@@ -8,7 +8,8 @@ impl AlertStore<'_> {
     /// To call before the incident is triggered, so that none is ever open and unknown.
     pub async fn open_incident(self, turn: &Turn, key: &str, subjects: &[String]) -> Result<()> {
         let insert = sql!(
-            "insert into incidents select $turn.namespace, $turn.connection, $key, unnest($subjects::text[])
+            "insert into incidents (namespace, connection, key, subject)
+             select $turn.namespace, $turn.connection, $key, unnest($subjects::text[])
              on conflict do nothing"
         );
         insert.execute(&self.pool()).await

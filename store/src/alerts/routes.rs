@@ -34,7 +34,7 @@ impl Apply<'_> {
         );
         let old: BTreeSet<String> = delete.all(&mut *tx).await?.into_iter().collect();
         let insert = scalar!(
-            "insert into alert_routes
+            "insert into alert_routes (kind, namespace, connection, events)
              select $kind, $self.namespace, connection, events from jsonb_populate_recordset(null::alert_routes, $rows)
              returning namespace || '/' || connection || ': ' || array_to_string(events, ', ')",
             rows = Json(Vec::from_iter(rows))

@@ -170,6 +170,25 @@ fn each_retry_waits_longer_up_to_a_limit() {
 }
 
 #[test]
+fn a_task_that_runs_long_says_so_once_across_its_retries_and_goes_on() {
+    let (half, alerts) =
+        (Duration::from_secs(30), json!([{"connection": "ops", "events": ["running_long"]}]));
+    let settings = json!({"retries": 2, "alert_after": 2 * half});
+    let mut story = Story::of(json!({"alerts": alerts}), [("a", settings)]);
+    // Time in the queue before the first start does not count.
+    story.now += 10 * half;
+    for (told, ending) in [(0, exit(1)), (1, exit(1)), (1, exit(0))] {
+        story.assign("a");
+        story.now += half;
+        story.apply(Event::Wake { task: "a".to_owned() });
+        assert_eq!((story.alerts.len(), story.state("a")), (told, TaskState::Running));
+        story.end("a", ending);
+    }
+    assert_eq!(story.alerts[0].message.to_string(), "a: it has not ended after 1m");
+    assert_eq!((story.head.state, story.tasks["a"].next_wake()), (RunState::Succeeded, None));
+}
+
+#[test]
 fn a_run_that_times_out_is_stopped_and_fails_and_a_late_one_says_so_once() {
     let alerts = json!([{"connection": "ops", "events": ["late", "failed"]}]);
     let mut story = Story::of(
