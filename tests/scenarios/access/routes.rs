@@ -15,7 +15,7 @@ pub const TABLE: &str = "
     GET    /healthz                                                        anyone    served
     GET    /readyz                                                         anyone    served
     GET    /assets/{file}                                                  anyone    served
-    GET    /language                                                       anyone    served
+    GET    /language                                                       anyone    303
     GET    /sign-in                                                        anyone    served
     POST   /sign-in                                                        anyone    served
     POST   /sign-in/password                                               anyone    404
@@ -209,7 +209,7 @@ pub const TABLE: &str = "
     DELETE /api/v1/people/{name}                                           admin     refused
     GET    /login                                                          viewer    served
     POST   /login                                                          viewer    served
-    POST   /sign-out                                                       viewer    served
+    POST   /sign-out                                                       anyone    401
 
     RPC    Link                                                            worker    refused
     RPC    AppendLog                                                       worker    refused
