@@ -41,6 +41,20 @@ def test_resources_are_added_tested_changed_and_deleted(page: Page, cluster: Clu
     click(page, "Test")
     expect(page.locator("#test")).to_contain_text("2027-10-04 is a day off")
 
+    page.goto(f"{cluster.url}/resources/connection/new?type=sql&name=db&namespace=other")
+    page.get_by_label("engine").select_option("postgres")
+    fill(page, host="{{ vars.host }}", database="d", user="u", password="hunter2")
+    click(page, "Add")
+    expect(page.locator(".notice")).to_contain_text("stored as plain text")
+    click(page, "Change", "link")
+    assert "hunter2" not in page.content()
+    fill(page, user="another")
+    click(page, "Save")
+    expect(definition).to_contain_text('password: "(hidden)" user: another')
+    click(page, "Delete", "link")
+    click(page, "Delete")
+    expect(page.locator(".empty")).to_be_visible()
+
     page.goto(f"{cluster.url}/resources/connection/new")
     fill(page, name="web")
     page.get_by_label("Type").select_option("http")
@@ -79,8 +93,8 @@ def test_resources_are_added_tested_changed_and_deleted(page: Page, cluster: Clu
 def test_every_holder_of_a_slot_can_be_reached(page: Page, cluster: Cluster) -> None:
     cluster.worker("w1", "--slots=7")
     cluster.remora("pool", "set", "few", "7")
-    nap = {"run": "sleep 600", "pool": "few", "for_each": list(range(7)), "max_active": 7}
-    cluster.apply("job", {"tasks": {"nap": nap}})
+    nap = {"run": "sleep 600", "pool": "few"}
+    cluster.apply("job", {"tasks": {f"nap{number}": nap for number in range(7)}})
     cluster.remora("trigger", "job")
     for path in ["pools", "workers"]:
         page.goto(f"{cluster.url}/{path}")

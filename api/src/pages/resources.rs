@@ -7,6 +7,7 @@ use axum::Extension;
 use axum::routing::{MethodRouter, get};
 use remora_core::alert;
 use remora_core::doctor::Verdict;
+use remora_core::workflow::written::HIDDEN;
 use remora_store::ResourceId;
 use serde::Deserialize;
 use urlencoding::encode;
@@ -137,6 +138,10 @@ impl One {
 
     fn is_for_alerts(&self) -> bool {
         self.resource.r#type.as_deref().is_some_and(|it| alert::CONNECTION_TYPES.contains(&it))
+    }
+
+    fn has_plain_password(&self) -> bool {
+        self.resource.r#type.is_some() && self.text.as_ref().is_some_and(|it| it.contains(HIDDEN))
     }
 
     fn look(&self, finding: &Finding) -> &'static str {

@@ -16,6 +16,9 @@ use crate::prelude::*;
 /// Reading a document takes many times its size in memory, and these are not queued as applies are.
 const DOCUMENT_LIMIT_BYTES: usize = 256 << 10;
 
+pub const PLAIN_PASSWORD: &str =
+    "its password is stored as plain text: make it a secret, and write `{secret: NAME}`";
+
 pub async fn list_resources(
     api: Reader,
     Path(kind): Path<ResourceKind>,
@@ -91,7 +94,11 @@ pub async fn set(
         _ => read(api, id, text).await?,
     };
     let (rules, by) = (&*api.catalog.rules, &api.caller.name);
-    let applied = api.store.resources().set(id, &definition, expected, rules, by).await?;
+    let mut applied = api.store.resources().set(id, &definition, expected, rules, by).await?;
+    if matches!(&definition, Definition::Connection(it) if it.clone().hidden() != *it) {
+        let others = applied[0].warning.take().map(|it| format!("; {it}")).unwrap_or_default();
+        applied[0].warning = Some(format!("{PLAIN_PASSWORD}{others}"));
+    }
     api.master.look_again();
     Ok(applied)
 }

@@ -154,6 +154,18 @@ fn keys<'a>(schema: &'a Value, stored: &'a Map<String, Value>) -> Vec<&'a str> {
     keys
 }
 
+/// The words that a setting can be, if its schema lists them all.
+fn choices(schema: &Value) -> Vec<String> {
+    let listed = |key: &str| schema[key].as_array().map_or(&[][..], Vec::as_slice);
+    let alternatives = listed("oneOf").iter().chain(listed("anyOf"));
+    let nested = Vec::from_iter(alternatives.filter(|it| it["type"] != "null").map(choices));
+    if nested.iter().any(Vec::is_empty) {
+        return Vec::new();
+    }
+    let own = listed("enum").iter().chain(schema.get("const")).filter_map(Value::as_str);
+    own.map(str::to_owned).chain(nested.into_iter().flatten()).collect()
+}
+
 fn setting_field(key: &str, schema: &Value, stored: &Map<String, Value>, values: &Values) -> Field {
     let (value, about) = (stored.get(key).map(written::field_text), &schema["properties"][key]);
     let value = value.unwrap_or_default();
@@ -167,8 +179,14 @@ fn setting_field(key: &str, schema: &Value, stored: &Map<String, Value>, values:
     } else {
         ""
     };
-    let input =
-        if value.contains('\n') || is("object") { Input::Lines } else { Input::Line("text") };
+    let choices = choices(about);
+    let input = if choices.contains(&value) || (value.is_empty() && !choices.is_empty()) {
+        Input::Choice([String::new()].into_iter().chain(choices).collect())
+    } else if value.contains('\n') || is("object") {
+        Input::Lines
+    } else {
+        Input::Line("text")
+    };
     let hint = format!("{}{example}", about["description"].as_str().unwrap_or_default());
     let field = values.field_or(&format!("with.{key}"), key, input, &value).hint(hint.trim());
     Field { is_required: is_required(schema, key), ..field }
