@@ -4,7 +4,9 @@
   const CONTROLS = "a[href], button, input, select, textarea, summary";
   /** These are meant to be moved or scrolled sideways. */
   const PANNED = "remora-graph, .grid, pre, .skip, .icons, svg *, textarea, [data-pans]";
-  const all = (selector) => [...document.querySelectorAll(selector)].filter((it) => it.checkVisibility());
+  /** Code and values, and the editor's descriptions of keys, which come from the English schema. */
+  const QUOTED = "code, pre, kbd, textarea, noscript, .lines, .value, .mono, [lang=en], #fields .hint";
+  const all = (selector) => [...document.querySelectorAll(selector)].filter((it) => it.checkVisibility({ visibilityProperty: true }));
   const named = (it) => `<${it.localName} class="${it.getAttribute("class") ?? ""}"> ${it.textContent.trim().slice(0, 40)}`;
 
   function outOfSight() {
@@ -32,7 +34,7 @@
     const found = [document.title.replace(" · Remora", "")];
     const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
     while (walker.nextNode()) {
-      const isQuoted = walker.currentNode.parentElement.closest("code, pre, kbd, textarea, .lines, .value, .mono, [lang=en]");
+      const isQuoted = walker.currentNode.parentElement.closest(QUOTED);
       if (!isQuoted) found.push(walker.currentNode.data);
     }
     for (const name of ["title", "placeholder", "aria-label"]) {

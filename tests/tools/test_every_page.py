@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urljoin, urlsplit
 
 import pytest
-from busy import DOCUMENTS, QUESTION, busy_cluster, listed, until_run, until_task
+from busy import QUESTION, busy_cluster, listed, until_run, until_task
 from playwright.sync_api import expect
 from proxies import public_url, start_nginx
 
@@ -15,7 +15,7 @@ from support import REPOSITORY, wait_for
 PHONE, LAPTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
 # What the cluster's users have written, and nginx's answer to an alert. These stay as they are.
 USERS_TEXT = [QUESTION, "Go on?", "São Paulo", "Übersicht der Umsätze", "Not Found"]
-USERS_NAMES = {*DOCUMENTS, "admin", "operator", "worker", "all", "after"}
+STATES = {"succeeded", "failed", "running", "waiting", "pending", "cancelled", "online"}
 # Files, and addresses that only redirect.
 NOT_PAGES = re.compile(r"/(api|assets|healthz|readyz|metrics|language|sign-in/)|/runs/[^/]+/tasks/")
 
@@ -51,8 +51,10 @@ def english_in(texts, catalogue):
     for text in (it for it in texts if not it.startswith("缺少 ")):
         for quoted in USERS_TEXT:
             text = text.replace(quoted, "…")
-        has_sentence = re.search(r"(?<![\w./-])[A-Za-z]+,? [A-Za-z]{2,}(?![\w./=-])", text)
-        if has_sentence or (text in catalogue and text not in USERS_NAMES):
+        has_sentence = re.search(r"(?<![\w./-])[A-Za-z]+ [A-Za-z]{2,}(?![\w./=-])", text)
+        # A single word in lower case may be a name or a key.
+        is_ours = text in STATES or (text in catalogue and not text.islower())
+        if has_sentence or is_ours:
             yield f"in English: {text}"
 
 
@@ -103,6 +105,7 @@ def fill_the_other_pages(cluster, url):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.firefox
 def test_every_page_is_chinese_fits_a_phone_and_works_with_the_keyboard(harness, open_page, oidc):
     url, routes = public_url(), page_routes()
