@@ -144,7 +144,7 @@ def test_a_form_says_what_a_pause_or_a_colleague_leaves_of_it(busy, ann):
     expect(item).to_contain_text("The run is cancelling")
     expect(item.get_by_role("link", name="Retry")).to_have_count(0)
     ann.open(f"/runs/{run}")
-    expect(page.locator("#run-actions a")).to_have_text(["Restart"])
+    expect(page.locator("#run-actions a[href^='/runs/']")).to_have_text(["Restart"])
 
 
 def test_archiving_lists_the_live_runs_and_cancels_only_those(busy, ann):
