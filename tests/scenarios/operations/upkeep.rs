@@ -200,7 +200,7 @@ fn a_connection_is_tested_from_workers_of_any_master_and_its_secret_goes_only_wh
     fails("var test user", &["failed   far, near: db", "nobody"]);
     cluster.apply(
         "job",
-        "tasks: {q: {uses: sql, labels: {zone: db}, with: {connection: db, script: select 1}}}",
+        "tasks: {q: {uses: sql, worker: {zone: db}, with: {connection: db, script: select 1}}}",
     );
     test("connection test db --worker far").fails(2, &["no live worker that could run"]);
 }
