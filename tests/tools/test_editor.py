@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import pytest
 from editing import Editor
 from playwright.sync_api import expect
 
@@ -299,3 +300,35 @@ def test_a_trial_saves_nothing_and_counts_for_nobody(page, cluster, get):
     wait_for("the wait to end", lambda: cluster.status(waiter)["state"] == "succeeded")
     [after] = wait_for("the run that comes after", lambda: runs("next"))
     assert after["id"] > int(real)
+
+
+@pytest.mark.slow
+@pytest.mark.firefox
+def test_each_plugin_has_a_form_and_a_workflow_is_renamed_and_brought_back(page, cluster, get):
+    schema = json.loads(cluster.remora("schema"))["definitions"]["task"]["allOf"]
+    settings = {
+        it["if"]["properties"]["uses"]["const"]: it["then"]["properties"]["with"]["properties"]
+        for it in schema
+    }
+    cluster.apply("job", {"tasks": {"t": {"assert": True}}})
+    cluster.apply("other", {"tasks": {"t": {"assert": True}}})
+    editor = Editor(page).open(cluster.url + "/editor/default/job")
+    editor.write("tasks:\n" + "".join(f"  {it}: {{uses: {it}}}\n" for it in settings))
+    names = page.locator("#fields > fieldset > * > :is(label, legend)")
+    for plugin, keys in settings.items():
+        page.get_by_label("Settings of").select_option(plugin)
+        assert set(names.all_text_contents()) == set(keys), plugin
+
+    editor.write("name: other\nrenamed_from: job\ntasks: {t: {assert: true}}\n")
+    expect(editor.review()).to_contain_text("there is a workflow other already")
+    editor.press("Go back")
+    editor.replace("other", "daily")
+    expect(editor.review()).to_contain_text("job gets this name")
+    # It is archived while the review is open.
+    cluster.remora("workflows", "delete", "job")
+    editor.press("Save")
+    expect(editor.dialog).to_contain_text("job is archived, so nothing was saved")
+    editor.dialog.get_by_label("Bring this archived workflow back").check()
+    editor.save()
+    assert json.loads(get("/api/v1/workflows/default/daily"))["state"] == "enabled"
+    assert versions(get, "daily") == 2
