@@ -51,7 +51,7 @@ def test_one_master_finishes_what_another_began_and_signing_out_reaches_the_prov
     with visitor.expect_request("**/callback?*") as callback:
         visitor.keyboard.press("Enter")
     expect(visitor).to_have_url(f"{pair.url}/workflows/sales/daily")
-    expect(visitor.locator("header")).to_contain_text("ann")
+    expect(visitor.locator("header.top")).to_contain_text("ann")
     assert status_of(visitor, f"{pair.url}/workflows/default/daily") == 403
     (cookie,) = visitor.context.cookies(pair.url)
     assert cookie["httpOnly"] and cookie["name"].startswith("remora_sign_in_")
@@ -224,11 +224,10 @@ def test_contexts_keep_each_sign_in_to_its_own_cluster(pair, visitor, tmp_path):
     secret = terminal.secret("prod")
     assert secret not in json.dumps(listed) and terminal.file.stat().st_mode & 0o077 == 0
     assert "vera" in terminal.run("audit")
-    as_viewer = "vera"
-    assert as_viewer in terminal.run("doctor", "--context", "prod")
-    assert as_viewer in terminal.run("doctor", REMORA_URL=prod)
+    assert "vera" in terminal.run("doctor", "--context", "prod")
+    assert "vera" in terminal.run("doctor", REMORA_URL=prod)
     assert terminal.run("context", "use", "prod") == ""
-    assert as_viewer in terminal.run("doctor")
+    assert "vera" in terminal.run("doctor")
     assert "no context stage" in terminal.run("runs", "--context", "stage")
     assert "another master" in terminal.run("runs", "--context", "dev", REMORA_URL=prod)
     assert "both a context and a token" in terminal.run(
@@ -278,7 +277,7 @@ def test_a_directory_checks_passwords_over_tls_and_guessing_is_slowed(pair, visi
     expect(visitor.get_by_role("alert")).to_contain_text("the name or the password is wrong")
     with_password(visitor, "ANN", "pässword ")
     expect(visitor).to_have_url(daily)
-    expect(visitor.locator("header")).to_contain_text("ann")
+    expect(visitor.locator("header.top")).to_contain_text("ann")
 
     # Tries at the same moment, on both masters and in any spelling, are counted together.
     def guess(name, url):
