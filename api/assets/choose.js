@@ -1,8 +1,6 @@
 // Choosing all the runs that a page lists.
 
-const boxes = () => [
-  .../** @type {NodeListOf<HTMLInputElement>} */ (document.querySelectorAll("input[form=chosen]")),
-];
+const boxes = () => [.../** @type {NodeListOf<HTMLInputElement>} */ (document.querySelectorAll("input[form=chosen]"))];
 
 function summarize() {
   const all = document.getElementById("choose-all");
