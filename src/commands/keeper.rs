@@ -18,6 +18,10 @@ pub enum Keeper {
 impl Keeper {
     pub async fn open(database_url: Option<String>, common: &Common) -> Result<Self> {
         Ok(match database_url {
+            // The database may be another cluster's, and opening it would even migrate it.
+            Some(_) if common.target.context.is_some() => refuse!(
+                "both a context and a database are set: unset REMORA_DATABASE_URL or REMORA_CONTEXT, or leave out a flag"
+            ),
             Some(url) => Self::Database(open_store(&url, ONE_SHOT_PATIENCE).await?),
             None => Self::Master(Client::to(&common.target)?),
         })

@@ -94,8 +94,9 @@ pub async fn replay(
     let IdempotentId(id) = IdempotentId::of_caller(&caller, &credential, key.as_bytes());
     let (mut parts, body) = request.into_parts();
     let body = limits::read(parts.uri.path(), body).await?;
-    let fingerprint =
-        Sha256::new().chain_update(parts.uri.path()).chain_update("\n").chain_update(&body);
+    // A query may name the namespace.
+    let target = parts.uri.path_and_query().map_or("", |target| target.as_str());
+    let fingerprint = Sha256::new().chain_update(target).chain_update("\n").chain_update(&body);
     let (requests, fingerprint, began) =
         (api.store.requests(), fingerprint.finalize(), Instant::now());
     loop {
