@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Caller, Permission};
 use crate::run::TaskState;
-use crate::workflow::{Control, Item, Workflow};
+use crate::workflow::{Control, Item, When, Workflow};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -84,6 +84,41 @@ impl<'a> ClosedGates<'a> {
         self.check_not_behind(Item::task_of(task), |gate| {
             has_begun || state_of(gate) == Some(Succeeded)
         })
+    }
+
+    /// Marking a task as skipped also skips an approval after it, and a task behind that one with
+    /// `when: none_failed` would then start.
+    pub fn check_skip(
+        &self,
+        task: &str,
+        state_of: impl Fn(&str) -> Option<TaskState>,
+    ) -> Result<(), String> {
+        let when = |name: &str| self.workflow.task(name).map(|task| task.flow.when);
+        let skipped = self.behind(Item::task_of(task), |name| {
+            !matches!(when(name), Some(When::NoneFailed | When::AllDone))
+        });
+        let would_open = |gate: &str| {
+            skipped.contains(gate)
+                && state_of(gate) != Some(TaskState::Succeeded)
+                && self.behind(gate, |_| true).iter().any(|it| when(it) == Some(When::NoneFailed))
+        };
+        match self.gates.iter().find(|(gate, _)| would_open(gate)) {
+            Some((gate, approvers)) => {
+                Err(format!("that would also skip {gate}, which only {approvers} may approve"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the caller may give other parameters to a run that stays on an `earlier` version. That is
+    /// new work, so it must not get past an approval that has been added or narrowed since.
+    pub fn check_corrections(&self, earlier: &ClosedGates) -> Result<(), String> {
+        match self.gates.iter().find(|(gate, _)| earlier.check_review(gate).is_ok()) {
+            Some((gate, approvers)) => Err(format!(
+                "{gate} now needs the approval of {approvers}, so other parameters take the latest version"
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Whether the caller may have only these tasks run. Each must still come after its approvals,

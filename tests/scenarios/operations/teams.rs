@@ -29,6 +29,7 @@ fn a_person_has_the_role_of_their_grants_in_each_namespace() {
 
     let database = format!("--database-url {}", cluster.postgres.url());
     cluster.grant(&format!("admin --person Lead --namespace sales {database}"));
+    as_admin(&format!("grant list --context dev {database}")).fails(2, &["and a database"]);
     cluster.grant("runner --group shop --namespace stock");
     as_lead("grant set operator --person ann --namespace sales").ok();
     as_lead("grant set admin --person lead --everywhere").fails(2, &["admin everywhere"]);
@@ -69,6 +70,7 @@ fn a_person_has_the_role_of_their_grants_in_each_namespace() {
 #[test]
 fn only_its_approvers_get_a_run_past_an_approval() {
     const TASKS: &str = "
+params: {sum: small}
 tasks:
   gate: {approval: {APPROVERS}}
   pay: {needs: gate, assert: 'true'}";
@@ -98,6 +100,11 @@ tasks:
     cluster.with_token(&ann, "approve 1 gate").ok();
     run.ends("succeeded");
     assert_eq!(run.task("gate")["outputs"]["approved_by"], "ann");
+
+    cluster.apply("job", &TASKS.replace("APPROVERS", "approvers: {groups: board}"));
+    let restart = "restart 1 --param sum=large";
+    cluster.with_token(&ann, restart).fails(2, &["now needs the approval of the group board"]);
+    cluster.with_token(&ann, &format!("{restart} --version latest")).ok();
 }
 
 #[test]

@@ -55,6 +55,21 @@ fn nobody_else_gets_past_the_approval() {
 }
 
 #[test]
+fn nobody_else_skips_an_approval_that_lets_a_task_go_on_when_skipped() {
+    let may_skip = |yaml: &str, task: &str, groups: &str, gate: TaskState| {
+        let (gated, bo) = (workflow(yaml), caller("bo", Some(groups)));
+        ClosedGates::of(&gated, &bo).check_skip(task, |_| Some(gate)).is_ok()
+    };
+    let lenient = GATED.replace("needs: pay,", "needs: pay, when: none_failed,");
+    assert!(!may_skip(&lenient, "build", "", TaskState::Pending));
+    assert!(may_skip(&lenient, "build", "finance", TaskState::Pending));
+    assert!(may_skip(&lenient, "build", "", TaskState::Succeeded));
+    assert!(may_skip(GATED, "build", "", TaskState::Pending), "all behind it are skipped too");
+    let still_asks = lenient.replace("needs: build,", "needs: build, when: none_failed,");
+    assert!(may_skip(&still_asks, "build", "", TaskState::Pending));
+}
+
+#[test]
 fn approvers_that_would_admit_anyone_or_nobody_are_refused() {
     let task = |approvers| format!("tasks: {{gate: {{approval: {{approvers: {approvers}}}}}}}");
     workflow(&task("[ann, bo@example.com]"));
