@@ -116,8 +116,9 @@ pub struct ExportBatch {
     sink: Sink,
     claim: i64,
     ids: Vec<i64>,
-    /// How many tries in a row have failed.
+    /// How many tries in a row have failed with `error`.
     pub failures: u32,
+    pub error: Option<String>,
     pub exports: Vec<Export>,
 }
 
@@ -155,6 +156,7 @@ impl ExportStore<'_> {
         struct Row {
             id: i64,
             failures: u32,
+            error: Option<String>,
             export: Export,
             parent_workflow: Option<WorkflowName>,
         }
@@ -162,12 +164,13 @@ impl ExportStore<'_> {
         let claim = i64::from_ne_bytes(random());
         let select = scalar!("{claim_exports.sql}", sink = word(&sink));
         let rows: Vec<Json<Row>> = select.all(&self.pool()).await?;
-        let Some(&Json(Row { failures, .. })) = rows.first() else { return Ok(None) };
+        let Some(Json(first)) = rows.first() else { return Ok(None) };
+        let (failures, error) = (first.failures, first.error.clone());
         let split = |Json(Row { id, export, parent_workflow, .. })| {
             (id, Export { parent_workflow, ..export })
         };
         let (ids, exports) = rows.into_iter().map(split).unzip();
-        Ok(Some(ExportBatch { sink, claim, ids, failures, exports }))
+        Ok(Some(ExportBatch { sink, claim, ids, failures, error, exports }))
     }
 
     /// Deletes what is done, and gives up the claim.
@@ -176,7 +179,8 @@ impl ExportStore<'_> {
         let finish = sql!(
             "with done as (delete from exports where sink = $sink and id = any($done))
              update export_sinks set claim = null, busy_until = now() + $pause, error = $error,
-                failures = case when $error::text is null then 0 when cardinality($done) > 0 then 1 else failures + 1 end,
+                failures = case when $error::text is null then 0
+                    when cardinality($done) > 0 or error is distinct from $error then 1 else failures + 1 end,
                 dropped_at = case when $progress.drop_reason::text is null then dropped_at else now() end,
                 drop_reason = coalesce($progress.drop_reason, drop_reason)
              where sink = $sink and claim = $batch.claim",

@@ -63,6 +63,15 @@ impl Failure {
         Self::Unavailable { reason: reason.to_string(), asked_pause: None }
     }
 
+    /// How many of the earlier `failures`, which had this `error`, count for this one. Those of an
+    /// outage must not make a server that comes back with one 500 lose a request.
+    fn share_of(&self, failures: u32, error: Option<&str>) -> u32 {
+        match self {
+            Self::ServerError(reason) if error != Some(reason.as_str()) => 0,
+            _ => failures,
+        }
+    }
+
     fn reason(self) -> String {
         let (Self::Unavailable { reason, .. }
         | Self::ServerError(reason)
@@ -148,7 +157,11 @@ impl Master {
                     .map(|()| 1),
             };
             let failures = if progress.done == 0 { batch.failures } else { 0 };
-            let (delivered, dropped) = match sent.map_err(|it| judge(it, failures, request.len())) {
+            let judged = sent.map_err(|failure| {
+                let failures = failure.share_of(failures, batch.error.as_deref());
+                judge(failure, failures, request.len())
+            });
+            let (delivered, dropped) = match judged {
                 Ok(count) => (count, 0),
                 Err(Verdict::Drop { reason, count }) => {
                     tracing::warn!("{count} of the {} are dropped: {reason}", items(sink));

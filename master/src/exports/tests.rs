@@ -89,3 +89,10 @@ fn only_a_request_that_is_at_fault_is_dropped() {
     assert_eq!([pause(400, None, 0), pause(413, None, 0)], [None, None]);
     assert_eq!([pause(500, None, 0), pause(500, None, SERVER_ERRORS_LIMIT)], [Some(1), None]);
 }
+
+#[test]
+fn the_tries_of_an_outage_do_not_count_against_a_request() {
+    let answer = |status| http::failure(StatusCode::from_u16(status).unwrap(), None, 3);
+    let share = |now, before| answer(now).share_of(50, Some(answer(before).reason().as_str()));
+    assert_eq!([share(500, 503), share(500, 500), share(503, 503)], [0, 50, 50]);
+}
