@@ -6,6 +6,7 @@ with own as not materialized (
     where case when subject ~ '^[0-9]+\Z' then (
         select state from runs
         where workflow_id = subject::bigint and (state = 'failed' or state = 'succeeded' and only_tasks is null)
+            and (parent_run is null or not is_trial_run(id))
         order by date desc, scheduled_at desc, id desc limit 1
     ) end is distinct from 'failed'
 ), resolved as (

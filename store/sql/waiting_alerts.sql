@@ -12,7 +12,10 @@ with waiting as (
                 where told.subject = a.subject and (told.namespace, told.connection) = (a.namespace, a.connection)
                     and sent_at is not null
                 order by told.id desc limit 1
-            ), true))
+            ), true) and not exists (
+                -- An incident outlasts the `recovered` of an older run.
+                select from incidents i where (i.namespace, i.connection, i.subject) = (a.namespace, a.connection, a.subject)
+            ))
         -- The lock makes the end of a silence wait, so that its review sees what is withheld here.
         order by ends_at desc limit 1 for share
     ) as covered_by

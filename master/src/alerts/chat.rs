@@ -117,7 +117,7 @@ pub const DINGTALK: Verdicts = Verdicts {
     service: "DingTalk",
     code_key: "errcode",
     message_key: "errmsg",
-    too_fast: (&[130_101, 410_100], MINUTE.saturating_mul(10)),
+    too_fast: (&[130_101, 410_100, 660_026], MINUTE.saturating_mul(10)),
 };
 pub const FEISHU: Verdicts = Verdicts {
     service: "Feishu",
@@ -232,6 +232,7 @@ mod tests {
         let failure = |verdicts: Verdicts, reply| verdicts.read(reply).unwrap().unwrap_err();
         let too_fast = failure(DINGTALK, r#"{"errcode": 410100, "errmsg": "send too fast"}"#);
         assert_eq!(too_fast.throttle.as_secs(), 600);
+        assert_eq!(failure(DINGTALK, r#"{"errcode": 660026}"#).throttle, too_fast.throttle);
         let unsigned = failure(FEISHU, r#"{"code": 19021, "msg": "sign match fail"}"#);
         assert_eq!(unsigned.error, "Feishu answered with the error 19021: sign match fail");
         assert_eq!(failure(WECOM, r#"{"errcode": 45009}"#).throttle, MINUTE);

@@ -190,6 +190,8 @@ fn a_pagerduty_incident_resolves_once_all_its_workflows_have_recovered() {
     cluster.remora(&["mark", &first.id, "t", "succeeded", "--reason=by hand"]).ok();
     until_listed(&cluster, "a recovered sent");
     assert_eq!(services.bodies("pagerduty").len(), 4);
+    // A silence does not keep an incident open.
+    cluster.remora(&["alerts", "silence", "--workflow=a", "--for=1h", "--reason=repair"]).ok();
     mend(&cluster, "a");
     assert_eq!(event(4), ("resolve".into(), event(2).1));
 
