@@ -25,9 +25,17 @@ def test_an_approval_covers_only_the_question_that_was_shown(page, cluster):
     cluster.remora("reject", run, "ask", "--reason", "too soon")
     confirm(page, "Reject", "rejected by admin: too soon")
 
-    for change, rows in [(["retry", run, "--from", "count"], 2), (["restart", run], 3)]:
+    page.goto(f"{cluster.url}/runs/{run}/approve?task=ask")
+    expect(page.get_by_role("alert")).to_contain_text("does not wait for an approval")
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+    cluster.remora("retry", run)
+    until_it_asks("Delete 1 rows?")
+
+    recount = [["reject", run, "ask"], ["retry", run, "--from", "count"]]
+    for commands, rows in [(recount, 2), ([["restart", run]], 3)]:
         page.goto(f"{cluster.url}/runs/{run}/approve?task=ask")
-        cluster.remora(*change)
+        for command in commands:
+            cluster.remora(*command)
         until_it_asks(f"Delete {rows} rows?")
         confirm(page, "Approve", "has changed")
         expect(page.locator("main form")).to_contain_text(f"Delete {rows} rows?")
