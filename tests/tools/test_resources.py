@@ -1,5 +1,7 @@
 """Resources are looked after in the pages, and chosen runs get one command."""
 
+import json
+
 from clusters import Cluster
 from playwright.sync_api import Page, expect
 
@@ -139,3 +141,30 @@ def test_chosen_runs_get_a_command_only_as_they_were_shown(page: Page, cluster: 
         until("generation", 1, 1, 1)
         page.reload()
     until("generation", 1, 1, 1)
+
+
+def test_chosen_runs_say_what_a_pause_holds_and_resume_a_paused_sub_workflow(
+    page: Page, cluster: Cluster
+) -> None:
+    cluster.apply("part", {"tasks": {"bad": {"assert": "false"}, "nap": {"sleep": "1h"}}})
+    cluster.apply("whole", {"tasks": {"call": {"workflow": "part"}}})
+    parent, child = cluster.remora("trigger", "whole"), "2"
+
+    def until(state: str) -> None:
+        wait_for(state, lambda: {cluster.status(it)["state"] for it in (parent, child)} == {state})
+
+    wait_for(
+        "the sub-workflow", lambda: json.loads(cluster.remora("runs", "--workflow=part", "--json"))
+    )
+    wait_for(
+        "its failure", lambda: "failed" in [it["state"] for it in cluster.status(child)["tasks"]]
+    )
+    for run in (child, parent):
+        cluster.remora("pause", run)
+    until("paused")
+
+    page.goto(f"{cluster.url}/chosen-runs/retry?run.{child}=on")
+    expect(page.locator(".preview li")).to_contain_text(f"until run {child} is resumed")
+    page.goto(f"{cluster.url}/chosen-runs/resume?run.{parent}=on&run.{child}=on")
+    click(page, "Resume 2 runs")
+    until("running")

@@ -3,7 +3,7 @@
 //! Each run's command carries what the form showed of that run, and is decided by itself. So some may
 //! be refused, and the answer is a page that says what became of each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Extension;
 use axum::routing::{MethodRouter, get};
@@ -12,6 +12,7 @@ use remora_core::text::Text;
 use remora_core::{some_of, text};
 use serde::Deserialize;
 
+use super::run::is_in_doubt;
 use super::{Field, Form, Preview, Shown, TOUCHED_SHOWN, Values};
 use crate::pages::frame::Frame;
 use crate::pages::sign_in::Fields;
@@ -88,12 +89,17 @@ async fn open(api: Runner, frame: Frame, Path(action): Path<Action>) -> Page {
     // The runs that the command reaches, by itself or through a parent. A parent has the lower ID.
     let mut reached = Vec::new();
     for (id, (summary, _)) in chosen(&api, &values).await? {
-        if let Some(parent) = summary.parent.filter(|parent| reached.contains(parent)) {
+        let run = UnlockedRun::read(&api, id).await?;
+        // A parent's resume does not end a pause that a person has given to the sub-workflow.
+        let leader = match action {
+            Action::Resume => run.detail.head.pausing_parent(),
+            _ => summary.parent,
+        };
+        if let Some(parent) = leader.filter(|parent| reached.contains(parent)) {
             reached.push(id);
             items.push(line(&summary, left_out(text!("it follows ", text::run(parent)))));
             continue;
         }
-        let run = UnlockedRun::read(&api, id).await?;
         let effect = match effect(&api, &run, action) {
             Ok(effect) => {
                 let seen = (run.detail.head.generation, run.snapshot().seen(&action.verb()));
@@ -121,13 +127,30 @@ fn effect(api: &Authorized, run: &UnlockedRun, action: Action) -> std::result::R
     match run.snapshot().decide(&command).map_err(|refusal| refusal.explain(head.id))? {
         Accepted::Change(plan) => match plan.newer_run {
             Some(newer) => Err(superseded_by(newer)),
-            None if action == Action::Retry => {
-                Ok(format!("to run again: {}", some_of(&Vec::from_iter(&plan.reset))).into())
-            }
+            None if action == Action::Retry => Ok(retry_effect(run, &plan.reset)),
             None => Ok(format!("it is {state}").into()),
         },
         Accepted::NoChange | Accepted::Repeat => Err(format!("it is {state}").into()),
     }
+}
+
+/// With the warnings that the form for a single run gives.
+fn retry_effect(run: &UnlockedRun, reset: &BTreeSet<String>) -> Text {
+    let head = &run.detail.head;
+    let latest = BTreeMap::from_iter(run.detail.attempts.iter().map(|it| (&it.task, it)));
+    let in_doubt = Vec::from_iter(
+        reset.iter().filter(|name| latest.get(name).is_some_and(|it| is_in_doubt(it))),
+    );
+    let mut parts = vec![Text::from(format!("to run again: {}", some_of(&Vec::from_iter(reset))))];
+    if !in_doubt.is_empty() {
+        let names = some_of(&in_doubt);
+        parts.push(format!("the outcome of {names} is unknown, so work may be done twice").into());
+    }
+    if head.state.is_paused() {
+        let paused = text::run(head.pausing_parent().unwrap_or(head.id));
+        parts.push(text!("nothing starts until ", paused, " is resumed"));
+    }
+    text::join(parts, "; ")
 }
 
 async fn send(

@@ -292,10 +292,13 @@ fn is_amended(values: &Values) -> bool {
     ["version", "params", "current_vars"].iter().any(|it| values.get(it).is_some())
 }
 
+/// Whether a retry after this attempt may do its work a second time.
+pub(super) fn is_in_doubt(attempt: &Attempt) -> bool {
+    matches!(attempt.outcome, Some(Outcome::Unknown(_))) || attempt.may_still_be_working()
+}
+
 fn to_be_retried(task: &TaskRun, latest: Option<&Attempt>) -> Text {
     let starts_over = task.is_stale || task.state == TaskState::Succeeded;
-    let is_in_doubt =
-        |it: &Attempt| matches!(it.outcome, Some(Outcome::Unknown(_))) || it.may_still_be_working();
     let with = match (task.fan_out, task.child) {
         (Some(fan_out), _) if starts_over => {
             text!(", with all of its ", show::count(fan_out.count, "item"))
