@@ -184,6 +184,11 @@ def test_ticks_have_their_backfills_and_say_what_is_disabled_excluded_or_follows
     ann.sees("tbody tr:first-child", "6 ticks")
     ann.open("/workflows/default/sales-load/backfill?from=2024-01-01&to=2024-01-05")
     expect(page.locator(".preview li")).to_have_text(["2024-01-05 00:30:00 (Asia/Shanghai)"])
+    page.locator("[name=to]").fill("2024-01-06")
+    ann.press("Start 1 run")
+    expect(page.get_by_role("alert")).to_contain_text("the list of runs has changed")
+    expect(page.locator(".preview li")).to_have_count(2)
+    assert len(listed(cluster, "sales-load")) == 4
 
     tick = datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(hours=2)
     once = {"cron": f"{tick.minute} {tick.hour} * * *", "catchup": "none"}
@@ -258,6 +263,11 @@ def test_a_mistake_is_shown_where_it_can_be_mended(busy, ann, open_page):
     bo.open("/runs?workflow=daily")
     expect(bo.page.locator("tbody .name")).to_have_text([f"Run {busy.runs['sales']}"])
     expect(bo.page.locator("h1 a")).to_have_attribute("href", "/workflows/sales/daily")
+    bo.open("/audit?workflow=daily")
+    bo.sees("tbody", "sales/daily")
+    bo.open(f"/audit?run={busy.runs['sales']}")
+    bo.sees("tbody", f"run {busy.runs['sales']}")
+    expect(bo.page.locator("tbody tr", has_not_text=f"run {busy.runs['sales']}")).to_have_count(0)
 
 
 def test_what_the_overview_and_a_form_leave_out_is_a_click_away(busy, ann):

@@ -237,6 +237,7 @@ fn a_drain_outlasts_a_new_data_directory_and_a_lost_worker_is_removed() {
     assert_eq!(declared, "declared worker w1 dead, and released 1 task");
     assert_has(&run(&cluster, "workers").ok(), &["lost (declared dead)"]);
     assert!(!page("/").contains("Worker w1"));
+    assert_has(&page("/workers?declared=w1"), &["No task waits for the host of w1 any more."]);
     assert_eq!(run(&cluster, "workers remove w1").ok(), "removed worker w1");
     assert_eq!(cluster.worker_row("w1"), Value::Null);
     run(&cluster, "workers remove w1").fails(2, &["there is no worker w1"]);
