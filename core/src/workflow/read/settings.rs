@@ -26,12 +26,14 @@ pub(super) struct Settings<'s, 'a> {
     templates: &'s mut Templates,
     /// A connection can have secrets, and its templates see only variables.
     is_connection: bool,
+    /// The plugin's scripts get their values from its `params`, as SQL does.
+    takes_params: bool,
     path: Vec<String>,
 }
 
 impl<'s, 'a> Settings<'s, 'a> {
     pub fn of_task(reader: &'s mut Reader<'a>, templates: &'s mut Templates) -> Self {
-        Self { reader, templates, is_connection: false, path: Vec::new() }
+        Self { reader, templates, is_connection: false, takes_params: false, path: Vec::new() }
     }
 
     pub fn of_connection(reader: &'s mut Reader<'a>, templates: &'s mut Templates) -> Self {
@@ -42,6 +44,7 @@ impl<'s, 'a> Settings<'s, 'a> {
     pub fn read(&mut self, map: &Map, span: Span, schema: &Value) -> Option<Params> {
         let properties = schema["properties"].as_object();
         let required = array(&schema["required"]);
+        self.takes_params |= schema["properties"].get("params").is_some();
         // A key that the plugin would ignore is a mistake, even if its schema does not say so.
         let others = schema.get("additionalProperties").unwrap_or(&Value::Null);
         let open = match others {
@@ -96,7 +99,11 @@ impl<'s, 'a> Settings<'s, 'a> {
             self.warn_of_plain_secret(node);
         }
         if schema["x-script"] == true {
-            let help = "use \"$PARAM_<NAME>\", or set a variable to the template under `env`";
+            let help = if self.takes_params {
+                "put the template in `with.params`, and write `:name` here with no quotes"
+            } else {
+                "use \"$PARAM_<NAME>\", or set a variable to the template under `env`"
+            };
             self.reader.warn_of_template(node, "a script", help);
             // JSON can spell out a line end that bash would choke on.
             return self.reader.text(node).map(|script| script.replace("\r\n", "\n").into());

@@ -53,3 +53,18 @@ tasks:
         json!(["job", null, "job", "own"])
     );
 }
+
+#[test]
+fn a_template_in_a_script_is_pointed_to_where_its_plugin_takes_values() {
+    let mut catalog = CATALOG.clone();
+    let mut sql = catalog.plugins["shell"].clone();
+    sql.settings["properties"]["params"] = json!({"type": "object"});
+    catalog.plugins.insert("sql".into(), sql);
+    for (plugin, place) in [("shell", "`env`"), ("sql", "`with.params`")] {
+        let task = json!({"uses": plugin, "with": {"script": "select '{{ run.date }}'"}});
+        let text = format!("tasks: {}", json!({"a": task}));
+        let parsed = parse(&Source { path: "daily.yaml".into(), text }, &catalog);
+        assert_eq!(parsed.problems.len(), 1, "{plugin}");
+        assert!(parsed.problems[0].help.as_deref().unwrap().contains(place), "{plugin}");
+    }
+}
