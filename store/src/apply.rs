@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use remora_api_types::{Applied, Change, ChangedFile, File, WorkflowState};
+use remora_core::access::Caller;
 use remora_core::alert::Routes;
 use remora_core::calendar::Calendar;
 use remora_core::id::WorkflowName;
@@ -39,6 +40,8 @@ pub struct Apply<'a> {
     /// Do it all, and then roll it back.
     pub dry_run: bool,
     pub by: &'a str,
+    /// Refusals name only what they may see.
+    pub caller: &'a Caller,
 }
 
 /// A workflow to apply. Its files are stored already.
@@ -93,8 +96,13 @@ impl WorkflowStore<'_> {
             let draft = Draft { workflow: &workflow, ..draft.clone() };
             let outcome = apply.workflow(&mut tx, &draft).await?;
             if outcome.change == Change::Updated {
-                crate::sharing::check_still_shared(&mut tx, apply.namespace, draft.workflow)
-                    .await?;
+                crate::sharing::check_still_shared(
+                    &mut tx,
+                    apply.namespace,
+                    draft.workflow,
+                    apply.caller,
+                )
+                .await?;
             }
             applied.push(outcome);
         }
@@ -392,10 +400,8 @@ impl Apply<'_> {
         let awaited: Vec<(String, String, String)> = select.all(tx).await?;
         let dropped = awaited.into_iter().find(|(task, ..)| workflow.task(task).is_none());
         let Some((task, namespace, name)) = dropped else { return Ok(()) };
-        let user = crate::sharing::dependent_as_seen_from(
-            self.namespace,
-            &WorkflowName { namespace, name },
-        );
+        let user =
+            crate::sharing::dependent_as_seen_by(self.caller, &WorkflowName { namespace, name });
         let own = &workflow.name;
         Err(Error::Refused(format!(
             "{own} must keep its task {task}: {user} names it in `wait_for`"
@@ -421,7 +427,7 @@ impl Apply<'_> {
                 ids.push(current.id);
             }
         }
-        workflows::check_nothing_needs_archived(tx, &ids).await?;
+        workflows::check_nothing_needs_archived(tx, &ids, self.caller).await?;
         Ok(others.iter().map(|name| self.applied("workflow", name, Change::Archived)).collect())
     }
 }

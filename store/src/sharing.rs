@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use remora_core::access::Caller;
 use remora_core::id::WorkflowName;
 use remora_core::workflow::Workflow;
 use sqlx::PgConnection;
@@ -29,6 +30,7 @@ pub(crate) async fn check_still_shared(
     tx: &mut PgConnection,
     namespace: &str,
     workflow: &Workflow,
+    caller: &Caller,
 ) -> Result<()> {
     let select = rows!(
         "select distinct w.namespace, w.name
@@ -44,13 +46,13 @@ pub(crate) async fn check_still_shared(
     let Some(user) = users.iter().find(|user| !workflow.is_shared_with(&user.namespace)) else {
         return Ok(());
     };
-    let (own, user) = (&workflow.name, dependent_as_seen_from(namespace, user));
+    let (own, user) = (&workflow.name, dependent_as_seen_by(caller, user));
     Err(Error::Refused(format!("{own} must stay shared as it was: {user} depends on it")))
 }
 
-/// Names a dependent in a refusal for the people of `namespace`, who may not see those of others.
-pub(crate) fn dependent_as_seen_from(namespace: &str, dependent: &WorkflowName) -> String {
-    match dependent.namespace == namespace {
+/// Names a dependent in a refusal only if the caller may see its namespace.
+pub(crate) fn dependent_as_seen_by(caller: &Caller, dependent: &WorkflowName) -> String {
+    match caller.reaches(&dependent.namespace) {
         true => dependent.to_string(),
         false => "a workflow of another namespace".to_owned(),
     }

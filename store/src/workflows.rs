@@ -1,6 +1,7 @@
 //! Listing workflows, and switching them on and off.
 
 use remora_api_types::{File, WorkflowState, WorkflowSummary};
+use remora_core::access::Caller;
 use remora_core::id::WorkflowName;
 use remora_core::schedule::Schedule;
 use remora_core::{Timestamp, word};
@@ -71,7 +72,7 @@ impl WorkflowStore<'_> {
         self,
         name: &WorkflowName,
         state: WorkflowState,
-        by: &str,
+        caller: &Caller,
     ) -> Result<()> {
         let mut tx = self.pool().begin().await?;
         lock_namespace(&mut tx, &name.namespace).await?;
@@ -83,8 +84,8 @@ impl WorkflowStore<'_> {
                 "{name} is archived: apply its file to bring it back"
             )));
         }
-        set_state(&mut tx, &current, state, by).await?;
-        check_nothing_needs_archived(&mut tx, &[current.id]).await?;
+        set_state(&mut tx, &current, state, &caller.name).await?;
+        check_nothing_needs_archived(&mut tx, &[current.id], caller).await?;
         Ok(tx.commit().await?)
     }
 }
@@ -155,15 +156,16 @@ pub(crate) async fn set_state(
 pub(crate) async fn check_nothing_needs_archived(
     tx: &mut PgConnection,
     workflows: &[i64],
+    caller: &Caller,
 ) -> Result<()> {
     let select = sql!(
-        "select target.namespace, target.name, w.namespace, w.name, l.kind
+        "select target.name, w.namespace, w.name, l.kind
          from workflows target join links l on l.target_id = target.id
             join workflows w on w.id = l.workflow_id and w.version = l.version
          where target.id = any($workflows) and target.state = 'archived' and w.state <> 'archived' limit 1"
     );
-    let link: Option<(String, String, String, String, String)> = select.first(tx).await?;
-    let Some((own, target, namespace, name, kind)) = link else { return Ok(()) };
-    let user = crate::sharing::dependent_as_seen_from(&own, &WorkflowName { namespace, name });
+    let link: Option<(String, String, String, String)> = select.first(tx).await?;
+    let Some((target, namespace, name, kind)) = link else { return Ok(()) };
+    let user = crate::sharing::dependent_as_seen_by(caller, &WorkflowName { namespace, name });
     Err(Error::Refused(format!("{target} cannot be archived: {user} names it in `{kind}`")))
 }

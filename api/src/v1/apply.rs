@@ -78,6 +78,7 @@ pub async fn apply(api: Operator, Body(request): Body<Apply>) -> Reply<Vec<Appli
         prune,
         dry_run,
         by: &api.caller.name,
+        caller: &api.caller,
     };
     for (((file, source), text), includes) in parsed.iter().zip(&sources).zip(&texts).zip(&includes)
     {

@@ -57,7 +57,7 @@ async fn set_state(
     to: WorkflowState,
 ) -> Reply<WorkflowSummary> {
     api.check_workflow(name)?;
-    api.store.workflows().set_state(name, to, &api.caller.name).await?;
+    api.store.workflows().set_state(name, to, &api.caller).await?;
     api.master.look_again();
     summary(api, name).await.map(Json)
 }

@@ -38,7 +38,7 @@ pub async fn send(
 
     if event != Event::Recovered {
         let key = key_of(message, &subjects, event);
-        if let Some((store, turn)) = incidents {
+        if let Some((store, turn)) = incidents.filter(|_| !is_warning(event)) {
             store.open_incident(turn, &key, &subjects).await.map_err(unrecorded)?;
         }
         poster.post(&trigger(routing_key, &key, message)).await?;
@@ -58,11 +58,16 @@ pub async fn send(
     Ok(())
 }
 
+/// No `recovered` follows these. So each opens an incident of its own, or only the first would page.
+fn is_warning(event: Event) -> bool {
+    matches!(event, Event::Late | Event::TickSkipped | Event::Stale | Event::RunningLong)
+}
+
 /// The same for each try. It differs between installations, which may share a service.
 fn key_of(message: &Message, subjects: &[String], event: Event) -> String {
     let (first, lead) = (&message.alerts[0].alert, &message.lead().alert);
     let about = match subjects {
-        [subject] => json!([subject, lead.workflow]),
+        [subject] if !is_warning(event) => json!([subject, lead.workflow]),
         _ => json!([first.id, first.at]),
     };
     let installation = message.public_url.as_ref().map(ToString::to_string);

@@ -157,6 +157,7 @@ impl Asked {
             prune: false,
             dry_run: false,
             by: &self.api.caller.name,
+            caller: &self.api.caller,
         }
     }
 
