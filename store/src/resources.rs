@@ -1,6 +1,7 @@
 //! Reading, changing and deleting one resource. A change holds the namespace's lock, as an apply does.
 
 use remora_api_types::{Applied, Change, Resource};
+use remora_core::access::Caller;
 use remora_core::calendar::Calendar;
 use remora_core::id::WorkflowName;
 use remora_core::resource::{ResourceKind, in_use};
@@ -95,13 +96,14 @@ impl ResourceStore<'_> {
         definition: &Definition,
         expected: Expected<'_>,
         rules: &dyn PluginRules,
-        by: &str,
+        caller: &Caller,
     ) -> Result<Vec<Applied>> {
+        let by = caller.name.as_str();
         let ResourceId { namespace, name, .. } = id;
         let mut tx = self.pool().begin().await?;
         workflows::lock_namespace(&mut tx, namespace).await?;
         let mut stored = find(&mut tx, id).await?;
-        let mut apply = Apply::nothing(namespace, rules, by);
+        let mut apply = Apply::nothing(namespace, rules, caller);
         let mut applied = match definition {
             Definition::Connection(connection) => {
                 if let Some(old) = &mut stored
@@ -215,7 +217,7 @@ async fn check_type_can_change(tx: &mut PgConnection, connection: &mut Resource)
 }
 
 impl<'a> Apply<'a> {
-    fn nothing(namespace: &'a str, rules: &'a dyn PluginRules, by: &'a str) -> Self {
+    fn nothing(namespace: &'a str, rules: &'a dyn PluginRules, caller: &'a Caller) -> Self {
         let (connections, pools, calendars, alert_routes, variables, drafts) = Default::default();
         let (prune, dry_run) = (false, false);
         Self {
@@ -229,7 +231,8 @@ impl<'a> Apply<'a> {
             drafts,
             prune,
             dry_run,
-            by,
+            by: &caller.name,
+            caller,
         }
     }
 

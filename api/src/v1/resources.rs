@@ -93,8 +93,8 @@ pub async fn set(
         }
         _ => read(api, id, text).await?,
     };
-    let (rules, by) = (&*api.catalog.rules, &api.caller.name);
-    let mut applied = api.store.resources().set(id, &definition, expected, rules, by).await?;
+    let (rules, caller) = (&*api.catalog.rules, &api.caller);
+    let mut applied = api.store.resources().set(id, &definition, expected, rules, caller).await?;
     if matches!(&definition, Definition::Connection(it) if it.clone().hidden() != *it) {
         let others = applied[0].warning.take().map(|it| format!("; {it}")).unwrap_or_default();
         applied[0].warning = Some(format!("{PLAIN_PASSWORD}{others}"));
