@@ -103,7 +103,8 @@ pub fn resolve(target: &Target, has_standalone: bool) -> Result<Option<Target>> 
     };
     let context = contexts.named(name)?;
     // Whoever has started a standalone is trying things out, and must not reach production by accident.
-    if has_standalone && target.context.is_none() {
+    let is_signed_in_there = !target.url.is_empty() && context.login.is_some();
+    if has_standalone && target.context.is_none() && !is_signed_in_there {
         if target.url.is_empty() {
             crate::show::aside(format!(
                 "using the standalone on this machine; add `--context {name}` to reach {name}"

@@ -37,7 +37,10 @@ impl Request {
     }
 
     pub fn has_code(&self, typed: &str) -> bool {
-        let digits = |text: &str| String::from_iter(text.chars().filter(char::is_ascii_digit));
+        // A Chinese input method types digits in full width.
+        let value =
+            |c: char| c.to_digit(10).or((c as u32).checked_sub('０' as u32).filter(|it| *it < 10));
+        let digits = |text: &str| Vec::from_iter(text.chars().filter_map(value));
         digits(typed) == digits(&self.code())
     }
 }
