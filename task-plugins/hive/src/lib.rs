@@ -20,6 +20,7 @@ mod sweep;
 mod tags;
 mod thrift;
 mod transport;
+mod variables;
 mod zookeeper;
 
 use std::collections::BTreeMap;

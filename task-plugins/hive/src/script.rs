@@ -8,7 +8,7 @@ use crate::product::Kind;
 use crate::record::{Records, view_name};
 use crate::session::Session;
 use crate::sweep::{self, Purpose};
-use crate::{Hive, effect, tags};
+use crate::{Hive, effect, tags, variables};
 
 /// Why a script has stopped before its end.
 struct Stopped {
@@ -59,6 +59,8 @@ async fn finish(mut session: Session<'_>, key: &str) {
 async fn prepare(session: &mut Session<'_>, attempt: &Attempt<Hive>) -> Result<Vec<Statement>> {
     let statements = attempt.settings.source().statements(session.product.dialect());
     let statements = statements.map_err(EngineError::not_submitted)?;
+    variables::check_all_set(&statements, attempt.settings.conf.keys())
+        .map_err(EngineError::not_submitted)?;
     session.check_is_found().await.map_err(EngineError::not_submitted)?;
     session.use_database().await.map_err(EngineError::not_submitted)?;
     set_up(session, attempt).await.map_err(EngineError::not_submitted)?;
