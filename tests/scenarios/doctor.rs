@@ -118,7 +118,7 @@ fn every_master_is_asked_with_its_own_keys() {
 
     Checkup::of(ask(&["--url", &cluster.url(1)])).has("workers", "warning w1", &["REMORA_URL"]);
     assert_eq!(ask(&["--url", &cluster.url(2)]).code, Some(3));
-    ask(&["--token", &cluster.worker_token]).fails(2, &["may not"]);
+    ask(&["--token", &cluster.worker_token]).fails(2, &["needs the role admin"]);
 }
 
 #[test]

@@ -206,7 +206,7 @@ fn a_value_that_cannot_be_kept_safe_is_refused() {
     cluster.set_secret("db", "abc\n").fails(2, &["at least 4"]);
     cluster.set_secret("db", &"x".repeat(1 << 20)).fails(2, &["at most 64 KiB"]);
     cluster.set_secret("db", "with\0nul").fails(2, &["NUL"]);
-    cluster.set_secret("a/b", VALUE).fails(2, &["name"]);
+    cluster.set_secret("sales/a/b", VALUE).fails(2, &["name"]);
     assert_eq!(cluster.remora(&["secret", "list"]).ok(), "no secrets");
 
     cluster.write("weak", "password\n");
