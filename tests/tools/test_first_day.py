@@ -39,6 +39,7 @@ def chat():
         server.shutdown()
 
 
+@pytest.mark.firefox
 def test_a_workflow_is_written_fails_and_is_mended_from_its_alert(harness, visitor, oidc, chat):
     page, (address, messages) = visitor, chat
     with harness.cluster() as cluster:

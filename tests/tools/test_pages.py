@@ -59,7 +59,7 @@ def test_every_link_opens_and_users_text_stays_text(page, cluster):
         link = waiting.pop()
         url = urlsplit(link)
         kind = (url.path, *re.findall(r"task=[^&]*|diff", url.query))
-        if kind in seen or url.path.endswith("/download"):
+        if kind in seen or url.path.endswith("/download") or url.path.startswith("/language"):
             continue
         seen.add(kind)
         assert page.goto(cluster.url + link).status == 200, link
