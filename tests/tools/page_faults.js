@@ -52,7 +52,8 @@
     const isInView = box.right > 0 && box.left < innerWidth && box.bottom > 0 && box.top < innerHeight;
     // A date's field shows the focus on one of its parts.
     const isMarked = getComputedStyle(it).outlineStyle !== "none" || it.type === "date";
-    if (!isInView || !isMarked) unseen.push(`its focus cannot be seen: ${named(it)}`);
+    // No browser draws it while its window lacks the focus, as Firefox's can without a screen.
+    if (!isInView || (!isMarked && document.hasFocus())) unseen.push(`its focus cannot be seen: ${named(it)}`);
   });
 
   /** The header is the same everywhere, so only the overview has it tabbed through. */

@@ -101,6 +101,7 @@ def fill_the_other_pages(cluster, url):
         f"/runs/{source}/cascade",
         "/map?date=2024-01-01&workflow=source",
         "/runs?state=failed",
+        "/workers/w1/tasks",
         f"/chosen-runs/retry?run.{failed}=on",
     ]
 
