@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use remora_core::workflow::{Catalog, Parsed, Problem, Severity, Source, check_together, parse};
 
+use crate::original::Original;
 use crate::text::Text;
 use crate::yaml::{Map, write_comment};
-use crate::{Import, Note, Report, Topic};
+use crate::{Import, Report, Topic};
 
 const CAUSE_LIMIT_BYTES: usize = 500;
 
@@ -20,6 +21,8 @@ pub struct Workflow {
     pub notes: Vec<(Topic, String)>,
     /// Those that go with it, by their paths.
     pub files: BTreeMap<String, String>,
+    /// Its schedule as the old scheduler had it.
+    pub original: Option<Original>,
 }
 
 #[derive(Default)]
@@ -101,7 +104,8 @@ impl Workflow {
     pub fn give_up(&mut self, cause: &str) {
         let mut task = Task { name: "not-imported".to_owned(), ..Task::default() };
         task.give_up(cause);
-        *self = Self { name: self.name.clone(), tasks: vec![task], ..Self::default() };
+        let (name, original) = (self.name.clone(), self.original.take());
+        *self = Self { name, tasks: vec![task], original, ..Self::default() };
     }
 }
 
@@ -125,20 +129,10 @@ pub fn finish(mut workflows: Vec<Workflow>, catalog: &Catalog) -> Import {
     };
     let mut files: BTreeMap<_, _> = sources.into_iter().map(|it| (it.path, it.text)).collect();
     let mut report = Report::default();
-    for Workflow { name, tasks, notes, files: more, .. } in workflows {
-        let of_tasks = tasks.into_iter().map(|task| (Some(task.name), task.notes));
-        for (task, notes) in of_tasks.chain([(None, notes)]) {
-            let note = |(topic, message)| Note {
-                topic,
-                workflow: name.clone(),
-                task: task.clone(),
-                message,
-            };
-            report.notes.extend(notes.into_iter().map(note));
-        }
+    for Workflow { name, tasks, notes, files: more, original, .. } in workflows {
+        report.add(name, tasks.into_iter().map(|task| (task.name, task.notes)), notes, original);
         files.extend(more);
-        report.workflows.push(name);
     }
-    files.insert("REPORT.md".to_owned(), report.to_string());
+    files.extend(report.files());
     Import { files, report }
 }

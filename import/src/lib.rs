@@ -11,6 +11,7 @@ pub mod crontab;
 pub mod dolphinscheduler;
 mod draft;
 mod names;
+pub mod original;
 mod report;
 mod text;
 mod yaml;

@@ -114,7 +114,7 @@ fn any_command_gives_files_that_validate() {
     );
     let home = scratch();
     import(home.path(), "crontab", &crontab, &[]);
-    assert_eq!(fs::read_dir(home.path().join("out")).unwrap().count(), 301);
+    assert_eq!(fs::read_dir(home.path().join("out")).unwrap().count(), 303);
 }
 
 #[test]
