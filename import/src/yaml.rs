@@ -43,6 +43,10 @@ impl Map {
         more.0.into_iter().fold(self, |map, (key, value)| map.with(&key, value))
     }
 
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.0.iter().find(|(old, _)| old == key).map(|(_, value)| value)
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(key, _)| key.as_str())
     }

@@ -2,6 +2,7 @@
 
 mod branches;
 mod dates;
+mod estate;
 mod export;
 mod graph;
 mod parameters;
@@ -12,6 +13,7 @@ mod schedule;
 mod scope;
 mod scripts;
 mod settings;
+mod surroundings;
 mod tasks;
 mod workflow;
 
@@ -22,6 +24,7 @@ use remora_core::Timestamp;
 use remora_core::workflow::Catalog;
 use remora_core::zone::Tz;
 
+use self::estate::Estate;
 use self::project::Project;
 use crate::{Import, Result, draft};
 
@@ -35,7 +38,8 @@ pub struct Options {
 
 /// Workflows find each other across the exports.
 pub fn import(exports: &[Export], options: &Options, catalog: &Catalog) -> Result<Import> {
-    let project = Project::new(exports, &options.params)?;
+    let estate = Estate::default();
+    let project = Project::new(exports, &estate, &options.params)?;
     let timezone = options.timezone.or_else(|| schedule::shared_zone(exports));
     let drafts =
         project.workflows.iter().map(|it| workflow::draft(&project, it, timezone, options.now));

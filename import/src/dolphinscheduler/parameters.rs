@@ -103,7 +103,7 @@ impl Scope<'_> {
 
         let mut value = match self.workflow.params.iter().find(|it| it.original.name == name) {
             Some(global) if is_open(Level::Global) => {
-                let given = member("params", &global.name);
+                let given = global.expression();
                 Some(Text::expression(match varies(&global.original.value) {
                     false => given,
                     true => {

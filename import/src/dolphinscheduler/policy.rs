@@ -33,16 +33,6 @@ pub fn placement(scope: &mut Scope) -> Map {
     if let Some(group) = group {
         scope.supply(format!("a worker with --label group={group}"));
     }
-    let mut environments =
-        [task.environment_code].into_iter().chain(schedule.map(|it| it.environment_code));
-    if let Some(code) = environments.find(|code| code.0 > 0) {
-        scope
-            .supply(format!("the variables of environment {}, in `env` or on the workers", code.0));
-    }
-    let pool = (task.task_group_id > 0).then(|| format!("task-group-{}", task.task_group_id));
-    if let Some(pool) = &pool {
-        scope.supply(format!("the pool `{pool}`, with as many slots as that task group has"));
-    }
     if task.cpu_quota > 0 || task.memory_max > 0 {
         scope.differs("its limits on CPU and memory are not applied");
     }
@@ -52,7 +42,6 @@ pub fn placement(scope: &mut Scope) -> Map {
     // The run's priority counts before the task's.
     let priority = 10 * schedule.map_or(0, |it| rank(&it.priority)) + rank(&task.task_priority);
     Map::of("worker", Map::default().with_some("group", group.cloned()))
-        .with_some("pool", pool)
         .with_some("priority", (priority != 0).then_some(priority))
 }
 

@@ -3,20 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Export;
+use super::estate::Estate;
 use super::export::{self, Code, Parameter};
 use super::placeholder::{Placeholder, parts};
 use crate::Result;
 use crate::names::Names;
+use crate::text::member;
 
 /// As deep as Remora lets sub-workflows nest.
 const NESTING_LIMIT: usize = 16;
 
 pub struct Project<'a> {
+    pub estate: &'a Estate,
     pub workflows: Vec<Workflow<'a>>,
 }
 
 pub struct Workflow<'a> {
     pub export: &'a export::Workflow,
+    pub namespace: Option<String>,
     pub name: String,
     pub task_names: BTreeMap<Code, String>,
     pub params: Vec<Param>,
@@ -37,7 +41,11 @@ pub enum Origin {
 }
 
 impl<'a> Project<'a> {
-    pub fn new(exports: &'a [Export], given: &BTreeMap<String, String>) -> Result<Self> {
+    pub fn new(
+        exports: &'a [Export],
+        estate: &'a Estate,
+        given: &BTreeMap<String, String>,
+    ) -> Result<Self> {
         let mut by_code = BTreeMap::new();
         for export in exports.iter().flat_map(|export| &export.0) {
             if by_code.insert(export.definition.code, export).is_some() {
@@ -65,9 +73,16 @@ impl<'a> Project<'a> {
             let params = params.map(param).collect();
             let task_names =
                 export.tasks.iter().map(|it| (it.code, task_names.claim(&it.name))).collect();
-            Workflow { export, name: names.claim(&export.definition.name), task_names, params }
+            let namespace = estate.namespaces.get(&export.definition.project_code).cloned();
+            Workflow {
+                export,
+                namespace,
+                name: names.claim(&export.definition.name),
+                task_names,
+                params,
+            }
         });
-        Ok(Self { workflows: workflows.collect() })
+        Ok(Self { estate, workflows: workflows.collect() })
     }
 
     pub fn workflow(&self, code: Code) -> Result<&Workflow<'a>> {
@@ -78,6 +93,13 @@ impl<'a> Project<'a> {
                 code.0
             )
         })
+    }
+}
+
+impl Param {
+    /// Its value in a template, before any default that varies.
+    pub fn expression(&self) -> String {
+        member("params", &self.name)
     }
 }
 

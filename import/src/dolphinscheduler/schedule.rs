@@ -58,9 +58,6 @@ pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: 
                 differs(format!("it has no schedule, in place of `{}`: {cause}", schedule.crontab))
             }
         }
-        if schedule.release_state == "OFFLINE" {
-            differs("its schedule was offline".to_owned());
-        }
         if !matches!(&*schedule.warning_type, "" | "NONE") {
             differs(format!("its alerts on {} are not sent: see `alerts`", schedule.warning_type));
         }

@@ -54,10 +54,10 @@ pub fn dependent(scope: &mut Scope) -> Result<Work> {
             .transpose()?;
         let period = period(&item.date_value)
             .ok_or_else(|| format!("the period `{}` is not known", item.date_value))?;
-        match task.filter(|_| workflow.name == scope.workflow.name && period.is_empty()) {
+        match task.filter(|_| scope.name_of(workflow) == scope.workflow.name && period.is_empty()) {
             Some(task) => own_tasks.push(task.to_owned()),
             None => {
-                let wait = Map::of("workflow", &*workflow.name).with_some("task", task);
+                let wait = Map::of("workflow", scope.name_of(workflow)).with_some("task", task);
                 waits.push(Map::of("wait_for", wait.and(period)));
             }
         }

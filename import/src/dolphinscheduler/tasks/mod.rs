@@ -43,7 +43,7 @@ pub fn work(scope: &mut Scope) -> Result<Work> {
     let gives_outputs = ["SHELL", "PYTHON", "SQL"].contains(&&*scope.task.task_type);
     match scope.task.outputs().next().filter(|_| !gives_outputs) {
         Some(output) => Err(format!("a task of its type cannot give the output `{}`", output.name)),
-        None => Ok(Work::OnWorker(work)),
+        None => scope.surround(work).map(Work::OnWorker),
     }
 }
 
@@ -54,7 +54,7 @@ fn plugin(name: &str, settings: Map) -> Map {
 /// A parent's parameters win over its child's own.
 fn sub_workflow(scope: &mut Scope) -> Result<Map> {
     scope.settings.ignore(&["processDefinitionCode", "workflowDefinitionCode"]);
-    let child = scope.project.workflow(scope.task.child().ok_or("it names no workflow")?)?;
+    let child = scope.child(scope.task.child().ok_or("it names no workflow")?)?;
     if !matches!(&*scope.task.worker_group, "" | "default") {
         scope.differs(format!(
             "its worker group {} does not pass to {}",

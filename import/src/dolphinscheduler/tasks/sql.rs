@@ -31,10 +31,8 @@ pub fn sql(scope: &mut Scope) -> Result<Map> {
     let statements = before.into_iter().chain([settings.required("sql")?]).chain(after);
     let script: String =
         statements.filter(|it| !it.trim().is_empty()).map(|it| terminated(&it)).collect();
-    let purpose = format!("with `engine: {engine}`, for the data source with the ID {source}");
-    let settings =
-        Map::of("connection", scope.connection(&format!("datasource-{source}"), "sql", &purpose))
-            .with("transaction", false);
+    let connection = scope.data_source(&source, "sql", &format!("with `engine: {engine}`"))?;
+    let settings = Map::of("connection", connection).with("transaction", false);
     scope.differs(match engine {
         "postgres" | "mysql" => "SQL sessions are in UTC",
         _ => "a script that has changed something is retried only with `idempotent: true`",

@@ -1,0 +1,32 @@
+//! The flags of `remora import`.
+
+pub mod crontab;
+pub mod dolphinscheduler;
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use remora_core::schedule::parse_timezone;
+use remora_core::zone::Tz;
+
+#[derive(Subcommand)]
+pub enum Source {
+    /// Import exports of DolphinScheduler 2 or 3
+    Dolphinscheduler(dolphinscheduler::Flags),
+    /// Import a user's or a system's crontab
+    Crontab(crontab::Flags),
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// The folder for the workflow files and the report
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// Print the report as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn timezone(text: &str) -> Result<Tz, String> {
+    parse_timezone(text).map_err(|error| error.message)
+}
