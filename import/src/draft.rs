@@ -1,19 +1,22 @@
-//! Workflows on their way to files, and the checks that they must pass.
+//! Workflows on their way to files.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use remora_core::workflow::{Catalog, Parsed, Problem, Severity, Source, check_together, parse};
+use remora_core::workflow::{Catalog, Problem, Severity, Source};
 
+pub use crate::finish::finish_with;
 use crate::original::Original;
 use crate::text::Text;
 use crate::yaml::{Map, write_comment};
-use crate::{Import, Report, Topic};
+use crate::{Import, Topic};
 
 const CAUSE_LIMIT_BYTES: usize = 500;
 
 #[derive(Default)]
 pub struct Workflow {
+    /// If it has one, its files go into a folder of that name.
+    pub namespace: Option<String>,
     pub name: String,
     /// All but `name` and `tasks`.
     pub keys: Map,
@@ -21,6 +24,8 @@ pub struct Workflow {
     pub notes: Vec<(Topic, String)>,
     /// Those that go with it, by their paths.
     pub files: BTreeMap<String, String>,
+    /// Those that the command copies byte for byte: the source of each, by its path.
+    pub copies: BTreeMap<String, String>,
     /// Its schedule as the old scheduler had it.
     pub original: Option<Original>,
 }
@@ -62,9 +67,34 @@ impl Task {
     }
 }
 
+/// A connection, a pool or a set of variables.
+#[derive(Clone)]
+pub struct Resource {
+    pub namespace: Option<String>,
+    /// The value of its `kind`.
+    pub kind: &'static str,
+    pub comment: String,
+    /// All but `kind`.
+    pub keys: Map,
+}
+
+impl Resource {
+    /// The file that it shares with the others of its kind.
+    pub(crate) fn path(&self) -> String {
+        format!("settings/{}s.yaml", self.kind.trim_end_matches('s'))
+    }
+
+    pub(crate) fn write(&self) -> String {
+        let mut text = String::new();
+        write_comment(&mut text, 0, self.comment.trim());
+        Map::of("kind", self.kind).and(self.keys.clone()).write(&mut text, 0);
+        text
+    }
+}
+
 impl Workflow {
     /// The file, and where each task is in it.
-    fn write(&self) -> (Source, Vec<Range<usize>>) {
+    pub(crate) fn write(&self) -> (Source, Vec<Range<usize>>) {
         let mut text = String::new();
         Map::of("name", &*self.name).and(self.keys.clone()).write(&mut text, 0);
         text += "tasks:\n";
@@ -81,7 +111,7 @@ impl Workflow {
     }
 
     /// Gives up as little as removes these errors. Returns whether there were any.
-    fn mend(&mut self, problems: &[Problem], places: &[Range<usize>]) -> bool {
+    pub(crate) fn mend(&mut self, problems: &[Problem], places: &[Range<usize>]) -> bool {
         let mut faults = BTreeMap::new();
         for error in problems.iter().filter(|problem| problem.severity == Severity::Error) {
             let task = places.iter().position(|place| place.contains(&error.span.start));
@@ -105,34 +135,14 @@ impl Workflow {
         let mut task = Task { name: "not-imported".to_owned(), ..Task::default() };
         task.give_up(cause);
         let (name, original) = (self.name.clone(), self.original.take());
-        *self = Self { name, tasks: vec![task], original, ..Self::default() };
+        // Other namespaces may still wait for it.
+        let keys = Map::default().with_some("shared_with", self.keys.get("shared_with").cloned());
+        let namespace = self.namespace.take();
+        *self = Self { namespace, name, keys, tasks: vec![task], original, ..Self::default() };
     }
 }
 
 /// Writes the workflows, after giving up whatever `remora validate` would refuse.
-pub fn finish(mut workflows: Vec<Workflow>, catalog: &Catalog) -> Import {
-    // Each round gives something up for good, and a workflow that is all given up is valid.
-    let sources = loop {
-        let (sources, places): (Vec<_>, Vec<_>) = workflows.iter().map(Workflow::write).unzip();
-        let mut parsed: Vec<_> = sources.iter().map(|source| parse(source, catalog)).collect();
-        // A file with errors is incomplete, and would get others blamed.
-        if !parsed.iter().any(Parsed::has_errors) {
-            check_together(&mut parsed, None, catalog);
-        }
-        let mut is_valid = true;
-        for ((workflow, parsed), places) in workflows.iter_mut().zip(parsed).zip(places) {
-            is_valid &= !workflow.mend(&parsed.problems, &places);
-        }
-        if is_valid {
-            break sources;
-        }
-    };
-    let mut files: BTreeMap<_, _> = sources.into_iter().map(|it| (it.path, it.text)).collect();
-    let mut report = Report::default();
-    for Workflow { name, tasks, notes, files: more, original, .. } in workflows {
-        report.add(name, tasks.into_iter().map(|task| (task.name, task.notes)), notes, original);
-        files.extend(more);
-    }
-    files.extend(report.files());
-    Import { files, report }
+pub fn finish(workflows: Vec<Workflow>, catalog: &Catalog) -> Import {
+    finish_with(workflows, Vec::new(), catalog)
 }

@@ -10,6 +10,7 @@
 pub mod crontab;
 pub mod dolphinscheduler;
 mod draft;
+mod finish;
 mod names;
 pub mod original;
 mod report;
@@ -23,6 +24,9 @@ pub use report::{Note, Report, Topic};
 pub struct Import {
     /// Each file's text, by its path below the folder that they go to.
     pub files: BTreeMap<String, String>,
+    /// The files to copy byte for byte, such as jars: the source of each, by its path. The command
+    /// knows what a source means, and no such file is ever held in memory.
+    pub copies: BTreeMap<String, String>,
     pub report: Report,
 }
 

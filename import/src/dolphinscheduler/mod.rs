@@ -19,12 +19,12 @@ mod workflow;
 
 use std::collections::BTreeMap;
 
+pub use estate::{DataSource, Environment, Estate};
 pub use export::Export;
 use remora_core::Timestamp;
 use remora_core::workflow::Catalog;
 use remora_core::zone::Tz;
 
-use self::estate::Estate;
 use self::project::Project;
 use crate::{Import, Result, draft};
 

@@ -97,6 +97,11 @@ impl<'a> Project<'a> {
 }
 
 impl Param {
+    /// Whether the workflow's `params` has it. A variable of the namespace needs no place there.
+    pub fn is_declared(&self) -> bool {
+        true
+    }
+
     /// Its value in a template, before any default that varies.
     pub fn expression(&self) -> String {
         member("params", &self.name)

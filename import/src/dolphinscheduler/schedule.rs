@@ -5,6 +5,7 @@ use remora_core::schedule::{Cron, ScheduleError, parse_time, parse_timezone};
 use remora_core::zone::Tz;
 
 use super::export::{Export, Schedule, Workflow};
+use crate::original::{self, Original};
 use crate::yaml::Map;
 use crate::{Result, Topic};
 
@@ -19,6 +20,18 @@ pub fn shared_zone(exports: &[Export]) -> Option<Tz> {
 
 fn own_zone(workflow: &Workflow) -> Option<Tz> {
     parse_timezone(workflow.schedule.as_ref()?.timezone_id.as_ref()?).ok()
+}
+
+pub fn original(workflow: &Workflow, usual_zone: Option<Tz>) -> Option<Original> {
+    let Schedule { crontab, timezone_id, start_time, end_time, .. } = workflow.schedule.as_ref()?;
+    let assumed = || usual_zone.unwrap_or(Tz::UTC).name().to_owned();
+    let schedule = original::Schedule::Quartz {
+        expression: crontab.clone(),
+        timezone: timezone_id.clone().unwrap_or_else(assumed),
+        start: start_time.clone(),
+        end: end_time.clone(),
+    };
+    Some(Original { name: workflow.definition.name.clone(), is_on: None, schedule })
 }
 
 pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: &mut Notes) -> Map {

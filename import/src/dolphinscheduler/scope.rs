@@ -25,6 +25,8 @@ pub struct Scope<'a> {
     variable_names: Names,
     /// To be written beside the workflow, by their paths.
     pub files: BTreeMap<String, String>,
+    /// The resources to be fetched, as in [`crate::draft::Workflow::copies`].
+    pub copies: BTreeMap<String, String>,
     pub(super) lookups: usize,
 }
 
@@ -61,6 +63,7 @@ impl<'a> Scope<'a> {
             variables: Vec::new(),
             variable_names: Names::default(),
             files: BTreeMap::new(),
+            copies: BTreeMap::new(),
             lookups: 0,
         }
     }

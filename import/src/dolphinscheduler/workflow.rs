@@ -24,7 +24,12 @@ pub fn draft(
     usual_zone: Option<Tz>,
     now: Timestamp,
 ) -> draft::Workflow {
-    let mut draft = draft::Workflow { name: workflow.name.clone(), ..Default::default() };
+    let mut draft = draft::Workflow {
+        namespace: workflow.namespace.clone(),
+        name: workflow.name.clone(),
+        original: schedule::original(workflow.export, usual_zone),
+        ..Default::default()
+    };
     let graph = match Graph::new(workflow.export) {
         Ok(graph) => graph,
         Err(cause) => {
@@ -47,11 +52,13 @@ pub fn draft(
         let mut scope = Scope::new(project, workflow, &graph, task);
         draft.tasks.extend(layout.place(&mut scope));
         draft.files.append(&mut scope.files);
+        draft.copies.append(&mut scope.copies);
     }
     let folder = workflow.folder();
     let shipped = draft
         .files
         .keys()
+        .chain(draft.copies.keys())
         .map(|it| if it.starts_with(&format!("{folder}/")) { &folder } else { it });
     draft.keys = keys.with("files", Vec::from_iter(BTreeSet::from_iter(shipped.cloned())));
     draft
@@ -59,7 +66,7 @@ pub fn draft(
 
 fn params(workflow: &Workflow, notes: &mut Vec<(Topic, String)>) -> Map {
     let mut params = Map::default();
-    for param in &workflow.params {
+    for param in workflow.params.iter().filter(|it| it.is_declared()) {
         let (name, export::Parameter { name: original, value, .. }) =
             (&param.name, &param.original);
         if name != original {

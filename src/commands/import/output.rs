@@ -21,6 +21,11 @@ pub fn write(import: &Import, target: &Target) -> Result<()> {
         let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
         folder.and_then(|()| fs::write(&path, text)).map_err(cannot_at("write", &path))?;
     }
+    for (path, source) in &import.copies {
+        let path = target.out.join(path);
+        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+        folder.and_then(|()| fs::copy(source, &path)).map_err(cannot_at("write", &path))?;
+    }
     show::data(target.json, &import.report, |report| {
         show::join(report.to_string().lines().map(show::printable), "\n")
     });

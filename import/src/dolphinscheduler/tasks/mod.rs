@@ -62,7 +62,7 @@ fn sub_workflow(scope: &mut Scope) -> Result<Map> {
         ));
     }
     let mut params = Map::default();
-    for param in &child.params {
+    for param in child.params.iter().filter(|it| it.is_declared()) {
         let name = &param.original.name;
         // The project's parameters rank below a child's own.
         let outranks = |it: &Param| it.origin != Origin::Project || param.origin != Origin::Own;

@@ -1,0 +1,124 @@
+//! From drafts to files that `remora apply` takes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use remora_core::id::WorkflowName;
+use remora_core::workflow::{Catalog, Parsed, Source, Stored, check_together, parse};
+
+use crate::draft::{Resource, Workflow};
+use crate::{Import, Report};
+
+/// The drafts of one namespace, and what Remora reads in them.
+#[derive(Default)]
+struct Folder {
+    workflows: Vec<Workflow>,
+    /// For each workflow, where its tasks are in its file.
+    places: Vec<Vec<Range<usize>>>,
+    /// Each workflow, and then the files of `settings`.
+    parsed: Vec<Parsed>,
+    settings: BTreeMap<String, String>,
+}
+
+/// Writes the workflows and the resources, after giving up whatever Remora would refuse.
+///
+/// A namespace must be complete: a task that names a connection, a pool or a workflow that is not
+/// there is given up too.
+pub fn finish_with(
+    workflows: Vec<Workflow>,
+    resources: Vec<Resource>,
+    catalog: &Catalog,
+) -> Import {
+    let mut folders = BTreeMap::<Option<String>, Folder>::new();
+    for mut workflow in workflows {
+        let (parsed, places) = valid_alone(&mut workflow, catalog);
+        let folder = folders.entry(workflow.namespace.clone()).or_default();
+        folder.workflows.push(workflow);
+        folder.places.push(places);
+        folder.parsed.push(parsed);
+    }
+    for resource in resources {
+        let folder = folders.entry(resource.namespace.clone()).or_default();
+        let text = folder.settings.entry(resource.path()).or_default();
+        *text += if text.is_empty() { "" } else { "---\n" };
+        *text += &resource.write();
+    }
+    for folder in folders.values_mut() {
+        let sources = folder.settings.clone().into_iter().map(|(path, text)| Source { path, text });
+        folder.parsed.extend(sources.map(|source| parse(&source, catalog)));
+    }
+    // Each round gives something up for good, and a workflow that is all given up is valid.
+    while mend_together(&mut folders, catalog) {}
+
+    let (mut files, mut copies, mut report) = (BTreeMap::new(), BTreeMap::new(), Report::default());
+    for (namespace, Folder { workflows, settings, parsed, .. }) in folders {
+        drop(parsed);
+        let prefix = namespace.map(|name| name + "/").unwrap_or_default();
+        let within = |(path, value): (String, String)| (format!("{prefix}{path}"), value);
+        files.extend(settings.into_iter().map(within));
+        for workflow in workflows {
+            let Source { path, text } = workflow.write().0;
+            files.extend(workflow.files.into_iter().chain([(path, text)]).map(within));
+            copies.extend(workflow.copies.into_iter().map(within));
+            let tasks = workflow.tasks.into_iter().map(|task| (task.name, task.notes));
+            let name = format!("{prefix}{}", workflow.name);
+            report.add(name, tasks, workflow.notes, workflow.original);
+        }
+    }
+    files.extend(report.files());
+    Import { files, copies, report }
+}
+
+fn valid_alone(workflow: &mut Workflow, catalog: &Catalog) -> (Parsed, Vec<Range<usize>>) {
+    loop {
+        let (source, places) = workflow.write();
+        let parsed = parse(&source, catalog);
+        if !workflow.mend(&parsed.problems, &places) {
+            return (parsed, places);
+        }
+    }
+}
+
+/// Returns whether anything was given up.
+fn mend_together(folders: &mut BTreeMap<Option<String>, Folder>, catalog: &Catalog) -> bool {
+    let (mut stored, mut has_mended) = (linked_workflows(folders), false);
+    for (namespace, Folder { workflows, places, parsed, .. }) in folders {
+        stored.namespace = namespace.clone().unwrap_or_default();
+        parsed.iter_mut().for_each(|file| file.problems.clear());
+        check_together(parsed, namespace.as_ref().map(|_| &stored), catalog);
+        for ((workflow, places), parsed) in workflows.iter_mut().zip(places).zip(parsed) {
+            if workflow.mend(&parsed.problems, places) {
+                (*parsed, *places) = valid_alone(workflow, catalog);
+                has_mended = true;
+            }
+        }
+    }
+    has_mended
+}
+
+/// The workflows that a link from another namespace leads to, directly or through others.
+fn linked_workflows(folders: &BTreeMap<Option<String>, Folder>) -> Stored {
+    let mut all = BTreeMap::new();
+    for (namespace, folder) in folders {
+        let Some(namespace) = namespace else { continue };
+        let workflows = folder.parsed.iter().flat_map(Parsed::workflows);
+        all.extend(workflows.map(|(it, _)| (WorkflowName::within(namespace, &it.name), it)));
+    }
+    let targets = |name: &WorkflowName| {
+        let links = all.get(name).into_iter().flat_map(|workflow| workflow.links());
+        Vec::from_iter(links.map(|link| WorkflowName::within(&name.namespace, link.name)))
+    };
+    let foreign = |name: &WorkflowName| {
+        Vec::from_iter(targets(name).into_iter().filter(|it| it.namespace != name.namespace))
+    };
+    let (mut stored, mut pending) =
+        (Stored::default(), Vec::from_iter(all.keys().flat_map(foreign)));
+    while let Some(name) = pending.pop() {
+        if let Some(&workflow) = all.get(&name).filter(|_| !stored.workflows.contains_key(&name)) {
+            pending.extend(targets(&name));
+            stored.workflows.insert(name, Arc::new(workflow.clone()));
+        }
+    }
+    stored
+}
