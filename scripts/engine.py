@@ -72,6 +72,19 @@ class Engine(ABC):
                 tail = self.log(name).read_text(errors="replace")[-3000:]
                 raise Failure(f"the {name} ended; {self.log(name)} ends with:\n{tail}")
 
+    def check_loopback(self, name: str) -> None:
+        """Fails if the daemon has a socket on any other address, as multicast would need too."""
+        process = Path(f"/proc/{self.daemons[name].pid}")
+        own = set()
+        for descriptor in (process / "fd").iterdir():
+            with contextlib.suppress(OSError):
+                own.add(str(descriptor.readlink()))
+        loopback = f"{socket.htonl(socket.INADDR_LOOPBACK):08X}:"
+        for table in (*process.glob("net/tcp*"), *process.glob("net/udp*")):
+            for row in map(str.split, table.read_text().splitlines()[1:]):
+                if f"socket:[{row[9]}]" in own and not row[1].startswith(loopback):
+                    raise Failure(f"the {name} left loopback: {table.name} {row[1]}")
+
 
 def main(
     usage: str | None, install: Callable[[], T], make_engine: Callable[[Path, T], Engine]
