@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use remora_core::workflow::{Catalog, Problem, Severity, Source};
+use remora_core::workflow::{Catalog, Problem, Severity, Source, parse};
 
 pub use crate::finish::finish_with;
 use crate::original::Original;
 use crate::text::Text;
 use crate::yaml::{Map, write_comment};
-use crate::{Import, Topic};
+use crate::{Import, Result, Topic};
 
 const CAUSE_LIMIT_BYTES: usize = 500;
 
@@ -82,6 +82,12 @@ impl Resource {
     /// The file that it shares with the others of its kind.
     pub(crate) fn path(&self) -> String {
         format!("settings/{}s.yaml", self.kind.trim_end_matches('s'))
+    }
+
+    pub fn check(&self, catalog: &Catalog) -> Result<()> {
+        let problems = parse(&Source { path: self.path(), text: self.write() }, catalog).problems;
+        let error = problems.into_iter().find(|problem| problem.severity == Severity::Error);
+        error.map_or(Ok(()), |error| Err(format!("Remora refuses it: {}", error.message)))
     }
 
     pub(crate) fn write(&self) -> String {

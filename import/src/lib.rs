@@ -1,4 +1,4 @@
-//! From other schedulers' files to workflow files, with no I/O. docs/reference/moving-in.md
+//! From other schedulers' files and replies to workflow files, with no I/O. docs/reference/moving-in.md
 //! says what becomes of what.
 //!
 //! An importer turns its input into [`draft`]s, and notes whatever differs. A task that cannot be
@@ -11,6 +11,7 @@ pub mod crontab;
 pub mod dolphinscheduler;
 mod draft;
 mod finish;
+pub mod ledger;
 mod names;
 pub mod original;
 mod report;

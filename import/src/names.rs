@@ -1,6 +1,6 @@
 //! Names that Remora takes, made from names that other schedulers do.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use remora_core::workflow::check_name;
 
@@ -9,7 +9,11 @@ const LONGEST_BYTES: usize = 100;
 
 /// Gives out names that differ in more than case, as file names and variables must.
 #[derive(Default)]
-pub struct Names(BTreeSet<String>);
+pub struct Names {
+    taken: BTreeSet<String>,
+    /// The last number that was put after each name.
+    numbers: BTreeMap<String, usize>,
+}
 
 impl Names {
     /// Keeps letters and digits of any script, and has `-` for the rest.
@@ -23,11 +27,19 @@ impl Names {
         self.unique(&words(wanted, |c| c.is_ascii_alphanumeric(), "_"), "_")
     }
 
+    /// Takes a name that was given earlier, as it is.
+    pub fn keep(&mut self, name: &str) -> String {
+        self.unique(name, "-")
+    }
+
     fn unique(&mut self, name: &str, joint: &str) -> String {
-        let numbered = (2..).map(|number| format!("{name}{joint}{number}"));
-        let mut candidates = [name.to_owned()].into_iter().chain(numbered);
-        let is_free = |name: &String| self.0.insert(name.to_uppercase().replace('-', "_"));
-        candidates.find(is_free).expect("there is no last number")
+        let mut candidate = name.to_owned();
+        while !self.taken.insert(candidate.to_uppercase().replace('-', "_")) {
+            let number = self.numbers.entry(name.to_owned()).or_insert(1);
+            *number += 1;
+            candidate = format!("{name}{joint}{number}");
+        }
+        candidate
     }
 }
 

@@ -47,6 +47,30 @@ impl Map {
         self.0.iter().find(|(old, _)| old == key).map(|(_, value)| value)
     }
 
+    pub fn text(&self, key: &str) -> Option<&str> {
+        if let Node::Text(text) = self.get(key)? { Some(text) } else { None }
+    }
+
+    pub fn map(&self, key: &str) -> Option<&Self> {
+        if let Node::Map(map) = self.get(key)? { Some(map) } else { None }
+    }
+
+    /// Whether any value in it holds this text.
+    pub fn contains(&self, part: &str) -> bool {
+        self.0.iter().any(|(_, value)| value.contains(part))
+    }
+
+    pub fn without(mut self, key: &str) -> Self {
+        self.0.retain(|(old, _)| old != key);
+        self
+    }
+
+    /// For a key that means something by being there.
+    pub fn set_even_if_empty(&mut self, key: &str, value: Self) {
+        self.0.retain(|(old, _)| old != key);
+        self.0.push((key.to_owned(), value.into()));
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(key, _)| key.as_str())
     }
@@ -64,7 +88,13 @@ impl Map {
         for (key, value) in &self.0 {
             *out += &format!("{}{}:", indent(depth), scalar(key));
             match value {
-                Node::Map(map) => {
+                Node::List(items) if items.len() > 1 && matches!(items[0], Node::Map(_)) => {
+                    out.push('\n');
+                    for item in items {
+                        *out += &format!("{}- {}\n", indent(depth + 1), item.on_one_line(true));
+                    }
+                }
+                Node::Map(map) if !map.is_empty() && !map.keys().eq(["secret"]) => {
                     out.push('\n');
                     map.write(out, depth + 1);
                 }
@@ -83,6 +113,15 @@ impl Map {
 }
 
 impl Node {
+    fn contains(&self, part: &str) -> bool {
+        match self {
+            Self::Text(text) => text.contains(part),
+            Self::List(items) => items.iter().any(|item| item.contains(part)),
+            Self::Map(map) => map.contains(part),
+            Self::Number(_) | Self::Boolean(_) => false,
+        }
+    }
+
     fn on_one_line(&self, in_brackets: bool) -> String {
         match self {
             Self::Text(text)
@@ -99,7 +138,7 @@ impl Node {
             }
             Self::Map(Map(entries)) => {
                 let entry = |(key, value): &(String, Self)| {
-                    format!("{}: {}", quoted(key), value.on_one_line(true))
+                    format!("{}: {}", Self::from(&**key).on_one_line(true), value.on_one_line(true))
                 };
                 format!("{{{}}}", entries.iter().map(entry).collect::<Vec<_>>().join(", "))
             }

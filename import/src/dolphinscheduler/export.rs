@@ -29,7 +29,7 @@ impl Export {
 }
 
 /// A null then reads as a missing key, and a script has Unix lines.
-fn tidy(json: &mut Value) {
+pub fn tidy(json: &mut Value) {
     match json {
         Value::Object(map) => {
             map.retain(|_, value| !value.is_null());
@@ -116,6 +116,12 @@ pub struct Definition {
     pub timeout: i64,
     /// Missing in 2.0.
     pub execution_type: Option<String>,
+    /// An export always says OFFLINE.
+    #[serde(default)]
+    pub release_state: String,
+    /// Its owner.
+    #[serde(default)]
+    pub user_id: i64,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -127,6 +133,8 @@ pub struct Parameter {
     pub r#type: String,
     #[serde(deserialize_with = "any_text")]
     pub value: String,
+    /// Then the API masks its value.
+    pub sensitive: bool,
 }
 
 impl Parameter {
@@ -185,6 +193,15 @@ impl Task {
         self.task_params.local_params.iter().filter(|it| !it.is_output())
     }
 
+    /// The files that it names.
+    pub fn resources(&self) -> Vec<Resource> {
+        let setting = |key| self.task_params.of_type.get(key);
+        let list = setting("resourceList").and_then(|it| nested::<Vec<_>>(it).ok());
+        let program = setting("mainJar").and_then(|it| nested(it).ok());
+        let all = list.into_iter().flatten().chain(program);
+        all.filter(|it| *it != Resource::default()).collect()
+    }
+
     /// The workflow that it runs, if it is of such a type.
     pub fn child(&self) -> Option<Code> {
         let of_type = &self.task_params.of_type;
@@ -217,4 +234,29 @@ pub struct Schedule {
     pub worker_group: String,
     pub tenant_code: String,
     pub environment_code: Code,
+    pub warning_group_id: i64,
+    /// Who made it.
+    pub user_id: i64,
+}
+
+impl Schedule {
+    /// An export always says that it is not.
+    pub fn is_online(&self) -> bool {
+        self.release_state == "ONLINE"
+    }
+}
+
+/// A file of the resource centre.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Resource {
+    pub id: i64,
+    resource_name: String,
+    res: String,
+}
+
+impl Resource {
+    pub fn name(&self) -> &str {
+        if self.resource_name.is_empty() { &self.res } else { &self.resource_name }
+    }
 }

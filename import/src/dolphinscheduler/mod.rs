@@ -1,10 +1,11 @@
-//! DolphinScheduler's exports, of versions 2 and 3.
+//! DolphinScheduler's workflows, of versions 2 and 3: from its exports, or [`live`].
 
 mod branches;
 mod dates;
 mod estate;
 mod export;
 mod graph;
+pub mod live;
 mod parameters;
 mod placeholder;
 mod policy;
@@ -39,9 +40,13 @@ pub struct Options {
 /// Workflows find each other across the exports.
 pub fn import(exports: &[Export], options: &Options, catalog: &Catalog) -> Result<Import> {
     let estate = Estate::default();
-    let project = Project::new(exports, &estate, &options.params)?;
-    let timezone = options.timezone.or_else(|| schedule::shared_zone(exports));
-    let drafts =
-        project.workflows.iter().map(|it| workflow::draft(&project, it, timezone, options.now));
+    let workflows = exports.iter().flat_map(|export| &export.0);
+    let project = Project::new(workflows.clone(), &estate, &options.params)?;
+    let timezone = options.timezone.or_else(|| schedule::shared_zone(workflows));
+    let drafts = project.workflows.iter().map(|it| {
+        let mut draft = workflow::draft(&project, it, timezone, options.now);
+        draft.notes.extend(surroundings::lacking_in(it.export));
+        draft
+    });
     Ok(draft::finish(drafts.collect(), catalog))
 }

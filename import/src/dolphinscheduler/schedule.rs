@@ -4,7 +4,7 @@ use remora_core::Timestamp;
 use remora_core::schedule::{Cron, ScheduleError, parse_time, parse_timezone};
 use remora_core::zone::Tz;
 
-use super::export::{Export, Schedule, Workflow};
+use super::export::{Schedule, Workflow};
 use crate::original::{self, Original};
 use crate::yaml::Map;
 use crate::{Result, Topic};
@@ -12,8 +12,8 @@ use crate::{Result, Topic};
 type Notes = Vec<(Topic, String)>;
 
 /// The zone of all schedules, if they agree.
-pub fn shared_zone(exports: &[Export]) -> Option<Tz> {
-    let mut zones = exports.iter().flat_map(|export| &export.0).filter_map(own_zone);
+pub fn shared_zone<'a>(workflows: impl Iterator<Item = &'a Workflow>) -> Option<Tz> {
+    let mut zones = workflows.filter_map(own_zone);
     let first = zones.next()?;
     zones.all(|zone| zone == first).then_some(first)
 }
@@ -53,11 +53,6 @@ pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: 
         differs(format!("its dates are in {zone}: for another zone, import again with --timezone"));
         zone
     });
-    let tenants = workflow.schedule.iter().map(|it| &it.tenant_code);
-    let tenants = tenants.chain([&workflow.definition.tenant_code]);
-    for tenant in tenants.filter(|it| !matches!(it.as_str(), "" | "default")) {
-        differs(format!("its tasks run as the worker's user, and not as {tenant}: see `run_as`"));
-    }
     let mut keys = Map::default();
     if let Some(schedule) = &workflow.schedule {
         match ticks(schedule, zone, now) {
@@ -70,9 +65,6 @@ pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: 
             Err(cause) => {
                 differs(format!("it has no schedule, in place of `{}`: {cause}", schedule.crontab))
             }
-        }
-        if !matches!(&*schedule.warning_type, "" | "NONE") {
-            differs(format!("its alerts on {} are not sent: see `alerts`", schedule.warning_type));
         }
         keys =
             keys.with_some("on_failure", (schedule.failure_strategy == "END").then_some("cancel"));

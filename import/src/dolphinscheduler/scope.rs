@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-
-use super::export::Task;
+use super::export::{Resource, Task};
 use super::graph::Graph;
 use super::placeholder::{Placeholder, parts};
 use super::project::{Project, Workflow};
@@ -28,15 +26,6 @@ pub struct Scope<'a> {
     /// The resources to be fetched, as in [`crate::draft::Workflow::copies`].
     pub copies: BTreeMap<String, String>,
     pub(super) lookups: usize,
-}
-
-/// A file of the resource centre.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Resource {
-    id: i64,
-    resource_name: String,
-    res: String,
 }
 
 /// Where a resource is to be supplied, and where its task expects it.
@@ -156,9 +145,11 @@ impl<'a> Scope<'a> {
     }
 
     fn resource(&mut self, resource: &Resource, extension: &str) -> Result<Supplied> {
-        let name =
-            if resource.resource_name.is_empty() { &resource.res } else { &resource.resource_name };
-        let below_root = name.split_once("/resources/").map_or(name.as_str(), |(_, rest)| rest);
+        if let Some(fetched) = self.fetched(resource) {
+            return Ok(fetched);
+        }
+        let name = resource.name();
+        let below_root = name.split_once("/resources/").map_or(name, |(_, rest)| rest);
         let below_root = below_root.trim_start_matches('/');
         if below_root.split('/').any(|step| step == "..") {
             return Err(format!("its resource {name} is outside the resource centre"));

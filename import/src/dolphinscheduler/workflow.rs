@@ -78,7 +78,7 @@ fn params(workflow: &Workflow, notes: &mut Vec<(Topic, String)>) -> Map {
                 format!("`{name}` is empty unless a parent or `-p` gives it"),
             ));
         }
-        params.set(name, if varies(value) { "" } else { value });
+        params.set(name, if varies(value) || !param.has_default() { "" } else { value });
     }
     params
 }
