@@ -19,6 +19,8 @@ macro_rules! for_each_operation {
             get "/workflows/{namespace}/{name}" get_workflow(namespace: &str, name: &str) -> WorkflowSummary, "Show a workflow";
             delete "/workflows/{namespace}/{name}" archive_workflow(namespace: &str, name: &str) -> WorkflowSummary, "Archive a workflow";
             post "/workflows/{namespace}/{name}/enable" enable_workflow(namespace: &str, name: &str) -> WorkflowSummary, "Let its schedule, its `after` or its webhook start it";
+            post "/workflows/{namespace}/{name}/enable-from" enable_workflow_from(namespace: &str, name: &str) +EnableFrom -> EnabledFrom, "Enable it as of a time, and run the ticks that have passed since";
+            post "/workflows/{namespace}/{name}/recorded-runs" record_runs(namespace: &str, name: &str) +RanElsewhere -> Planned, "Record that dates have succeeded in another scheduler";
             post "/workflows/{namespace}/{name}/disable" disable_workflow(namespace: &str, name: &str) -> WorkflowSummary, "Keep its schedule, its `after` and its webhook from starting it";
             get "/workflows/{namespace}/{name}/versions" list_versions(namespace: &str, name: &str) -> Page<VersionSummary>, "List its versions, newest first";
             get "/workflows/{namespace}/{name}/versions/{version}" get_version(namespace: &str, name: &str, version: i32) -> VersionSource, "Show a version's source";

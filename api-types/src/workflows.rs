@@ -187,6 +187,9 @@ pub struct WorkflowSummary {
     /// The name of its calendar.
     pub calendar: Option<String>,
     pub next_tick: Option<Timestamp>,
+    /// While it is disabled, the first tick that it has not handled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_at_tick: Option<Timestamp>,
     pub last_run: Option<RunMark>,
     /// The latest ten, newest first.
     pub recent_runs: Vec<RunMark>,

@@ -16,6 +16,7 @@ mod names;
 pub mod original;
 mod report;
 mod text;
+pub mod ticks;
 mod yaml;
 
 use std::collections::BTreeMap;

@@ -8,10 +8,14 @@ use chrono::NaiveDate;
 use remora_core::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::crontab::Daemon;
 use crate::{Result, with_unix_lines};
 
 /// Has a line for each workflow that had a schedule.
 pub const FILE: &str = "ORIGINALS.jsonl";
+
+/// A [`Stretch`] with fewer ticks is one in which the schedule ends.
+pub const TICKS_IN_A_STRETCH: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Original {
@@ -26,7 +30,13 @@ pub struct Original {
 #[serde(rename_all = "snake_case")]
 pub enum Schedule {
     /// The time fields of a crontab's entry.
-    Cron { expression: String, timezone: String },
+    Cron {
+        expression: String,
+        timezone: String,
+        daemon: Option<Daemon>,
+        /// The zone is from `CRON_TZ`, and not the machine's.
+        has_own_zone: bool,
+    },
     /// DolphinScheduler's. `start` and `end` are local times, such as `2027-01-31 18:30:00`.
     Quartz { expression: String, timezone: String, start: Option<String>, end: Option<String> },
     /// Ticks that the old scheduler has listed itself, as Airflow's timetables do.

@@ -386,7 +386,18 @@ pub struct Workflows {
 #[derive(Subcommand)]
 pub enum WorkflowAction {
     /// Let a workflow's schedule or `after` start it again
-    Enable { workflow: String },
+    Enable {
+        workflow: String,
+        /// Run each tick from this time on, as in 2027-03-01T10:20:00Z, also those that have passed, and no earlier one
+        #[arg(long, value_name = "TIME", value_parser = import::cut_over::instant)]
+        from: Option<remora_core::Timestamp>,
+    },
+    /// Record that dates have succeeded in another scheduler, so that waits for them end
+    Record(import::cut_over::Record),
+    /// Enable an import's schedules as of the time at which the old ones were stopped
+    TakeOver(import::cut_over::TakeOver),
+    /// Disable an import's schedules, and show where the old scheduler must go on
+    HandBack(import::cut_over::Selection),
     /// Keep a workflow's schedule and `after` from starting it. Live runs go on
     Disable { workflow: String },
     /// Archive a workflow. Its history stays, and an apply brings it back

@@ -4,6 +4,7 @@ use remora_api_types::{WorkflowQuery, WorkflowState, operations};
 use remora_core::id::WorkflowName;
 use remora_core::word;
 
+use super::import::handover;
 use crate::cli::{self, WorkflowAction};
 use crate::client::Client;
 use crate::failure::Result;
@@ -12,7 +13,13 @@ use crate::show::{self, tables};
 pub async fn workflows(args: cli::Workflows) -> Result<()> {
     let cli::Workflows { action, archived, tag, owner, common } = args;
     let request = match action {
-        Some(WorkflowAction::Enable { workflow }) => on(&workflow, operations::enable_workflow),
+        Some(WorkflowAction::Enable { workflow, from: Some(from) }) => {
+            return handover::enable_from(&workflow, from, common).await;
+        }
+        Some(WorkflowAction::Record(flags)) => return handover::record(flags, common).await,
+        Some(WorkflowAction::TakeOver(flags)) => return handover::take_over(flags, common).await,
+        Some(WorkflowAction::HandBack(flags)) => return handover::hand_back(flags, common).await,
+        Some(WorkflowAction::Enable { workflow, .. }) => on(&workflow, operations::enable_workflow),
         Some(WorkflowAction::Disable { workflow }) => on(&workflow, operations::disable_workflow),
         Some(WorkflowAction::Delete { workflow }) => on(&workflow, operations::archive_workflow),
         Some(WorkflowAction::Params { workflow }) => {

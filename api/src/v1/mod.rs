@@ -15,6 +15,7 @@ mod download;
 pub mod file_diffs;
 pub mod gates;
 pub mod grants;
+mod handover;
 pub mod idempotency;
 pub mod logs;
 mod openapi;
@@ -47,9 +48,9 @@ use crate::{Api, Routes, access, no_such_method, routed};
 mod handlers {
     pub use super::{
         alerts::*, apply::*, artifacts::*, audit::*, backfills::*, bulk::*, calendars::*,
-        cascades::*, checkup::*, commands::*, grants::*, logs::*, openapi::*, own_tokens::*,
-        pools::*, recovery::*, resource_tests::*, resources::*, runs::*, secrets::*, status::*,
-        tokens::*, variables::*, workers::*, workflows::*, zones::*,
+        cascades::*, checkup::*, commands::*, grants::*, handover::*, logs::*, openapi::*,
+        own_tokens::*, pools::*, recovery::*, resource_tests::*, resources::*, runs::*, secrets::*,
+        status::*, tokens::*, variables::*, workers::*, workflows::*, zones::*,
     };
 }
 

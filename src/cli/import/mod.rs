@@ -1,6 +1,7 @@
 //! The flags of `remora import`.
 
 pub mod crontab;
+pub mod cut_over;
 pub mod dolphinscheduler;
 
 use std::path::PathBuf;
@@ -15,6 +16,8 @@ pub enum Source {
     Dolphinscheduler(dolphinscheduler::Flags),
     /// Import a user's or a system's crontab
     Crontab(crontab::Flags),
+    /// Compare the ticks of imported workflows, as their files are now, with those of the originals
+    Compare(cut_over::Compare),
 }
 
 #[derive(Args)]

@@ -1,7 +1,10 @@
 //! `remora import`.
 
+mod compare;
 mod crontab;
 mod dolphinscheduler;
+mod estate;
+pub mod handover;
 mod output;
 
 use std::fs::File;
@@ -18,6 +21,7 @@ pub fn import(source: Source) -> Result<()> {
     match source {
         Source::Dolphinscheduler(flags) => dolphinscheduler::import(flags, &catalog),
         Source::Crontab(flags) => crontab::import(flags, &catalog),
+        Source::Compare(flags) => compare::compare(flags),
     }
 }
 

@@ -142,6 +142,8 @@ pub const TABLE: &str = "
     POST   /api/v1/workflows/{namespace}/{name}/backfills                  runner    refused
     POST   /api/v1/workflows/{namespace}/{name}/disable                    runner    refused
     POST   /api/v1/workflows/{namespace}/{name}/enable                     runner    refused
+    POST   /api/v1/workflows/{namespace}/{name}/enable-from                runner    refused
+    POST   /api/v1/workflows/{namespace}/{name}/recorded-runs              runner    refused
     POST   /api/v1/backfills/{backfill}/cancel                             runner    hidden
     POST   /api/v1/cascades/{cascade}/cancel                               runner    hidden
     POST   /api/v1/runs/retry                                              runner    refused
@@ -242,6 +244,9 @@ pub fn body_for(path: &str) -> &'static str {
         ["apply", _] => r#"{"namespace": "{namespace}", "sources": []}"#,
         ["{name}", "secrets" | "variables"] => r#"{"value": "hunter2"}"#,
         ["{name}", "{kind}"] => r#"{"text": ""}"#,
+        ["enable-from" | "recorded-runs", _] => {
+            r#"{"from": "2025-01-01T00:00:00Z", "dry_run": true}"#
+        }
         ["backfills", _] => r#"{"from": "2025-01-01", "to": "2025-01-01"}"#,
         [_, "runs"] => r#"{"filter": {"namespace": "{namespace}"}, "dry_run": true}"#,
         ["silences", _] => r#"{"namespace": "{namespace}", "duration": "1h", "reason": "why"}"#,

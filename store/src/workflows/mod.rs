@@ -1,5 +1,7 @@
 //! Listing workflows, and switching them on and off.
 
+mod handover;
+
 use remora_api_types::{File, WorkflowState, WorkflowSummary};
 use remora_core::access::Caller;
 use remora_core::id::WorkflowName;

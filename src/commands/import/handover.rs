@@ -1,0 +1,223 @@
+//! Moving schedules from another scheduler and back: `remora workflows take-over`, `hand-back`,
+//! `record` and `enable --from`.
+
+use chrono::{NaiveDate, Utc};
+use remora_api_types::{EnableFrom, EnabledFrom, RanElsewhere, RunQuery, operations};
+use remora_core::Timestamp;
+use remora_core::backfill::LeftOut;
+use remora_core::id::{RunId, WorkflowName};
+use remora_core::schedule::start_of_day;
+use serde::Serialize;
+
+use super::estate::{self, Member};
+use crate::cli::Common;
+use crate::cli::import::cut_over::{Record, Selection, TakeOver};
+use crate::client::Client;
+use crate::failure::{Failure, Result};
+use crate::show;
+
+#[derive(Serialize)]
+struct TakenOver {
+    workflow: String,
+    /// How many of the old scheduler's runs are now recorded as succeeded.
+    recorded: usize,
+    /// `None` if the old schedule was off, so that it stays disabled.
+    enabled: Option<EnabledFrom>,
+}
+
+/// Every step can be repeated, so a take-over that has stopped half-way is simply given again.
+pub async fn take_over(flags: TakeOver, common: Common) -> Result<()> {
+    let mut members = estate::read(&flags.selection)?;
+    check(&members, &flags)?;
+    // A workflow with `after` must be listening before the first one that it follows runs.
+    members.sort_by_key(|it| it.workflow.as_ref().is_none_or(|workflow| workflow.after.is_empty()));
+    let client = Client::to(&common.target)?;
+    // A dry run comes first in any case, so that a refusal leaves nothing half done.
+    let mut taken = take_over_all(&client, &members, &flags, true).await?;
+    if !flags.dry_run {
+        taken = take_over_all(&client, &members, &flags, false).await?;
+    }
+    taken.sort_by(|a, b| a.workflow.cmp(&b.workflow));
+    show::data(common.json, &taken, |taken| {
+        let row = |TakenOver { workflow, recorded, enabled }: &TakenOver| {
+            let state = match enabled {
+                None => "stays disabled, as it was off",
+                Some(EnabledFrom { was_enabled: true, .. }) => "was enabled already",
+                Some(_) if flags.dry_run => "would be enabled",
+                Some(_) => "enabled",
+            };
+            let late = enabled.as_ref().map_or(0, |it| it.late_ticks.len());
+            let next = show::or_dash(enabled.as_ref().and_then(|it| it.next_tick).map(show::time));
+            [workflow.clone(), recorded.to_string(), late.to_string(), next, state.to_owned()]
+        };
+        let header = ["WORKFLOW", "RECORDED", "RUN LATE", "NEXT TICK", "STATE"];
+        show::table(header, taken.iter().map(row), "no workflows")
+    });
+    Ok(())
+}
+
+fn check(members: &[Member], flags: &TakeOver) -> Result<()> {
+    let names = |is_meant: &dyn Fn(&Member) -> bool| {
+        let names = Vec::from_iter(members.iter().filter(|it| is_meant(it)).map(|it| &it.name));
+        (!names.is_empty()).then(|| remora_core::some_of(&names))
+    };
+    // This machine's clock may be a little behind the one that the time was read from.
+    if flags.at > Utc::now() + chrono::TimeDelta::minutes(1) {
+        refuse!("--at is still to come: stop the old schedules first, and give the time of that");
+    }
+    let has_lost_its_schedule = |it: &Member| {
+        was_on(it) == Some(true) && it.workflow.as_ref().is_none_or(|it| !it.starts_by_itself())
+    };
+    if let Some(names) = names(&has_lost_its_schedule) {
+        refuse!(
+            "these had a schedule there, and have none here: {names}. Give them one, or choose the others with --workflow"
+        );
+    }
+    let is_chosen = flags.assume_on || !flags.selection.workflows.is_empty();
+    if let Some(names) = names(&|it| was_on(it).is_none()).filter(|_| !is_chosen) {
+        refuse!(
+            "the import could not tell whether these were on: {names}. Choose those that were with --workflow, or give --assume-on"
+        );
+    }
+    let is_decided = flags.succeeded_since.is_some() || flags.no_history;
+    if let Some(names) = names(&|it| it.is_awaited).filter(|_| !is_decided) {
+        refuse!(
+            "other workflows wait for runs of {names}, which so far only the old scheduler has: \
+             give --succeeded-since DATE to record those runs, or --no-history"
+        );
+    }
+    Ok(())
+}
+
+fn was_on(member: &Member) -> Option<bool> {
+    member.original.as_ref().map_or(Some(true), |original| original.is_on)
+}
+
+async fn take_over_all(
+    client: &Client,
+    members: &[Member],
+    flags: &TakeOver,
+    dry_run: bool,
+) -> Result<Vec<TakenOver>> {
+    let is_on = |member: &Member| was_on(member) != Some(false) && member.workflow.is_some();
+    let mut taken = Vec::new();
+    // All history comes before any run, which may wait for it.
+    for member in members {
+        let WorkflowName { namespace, name } = &member.name;
+        let since = flags.succeeded_since.filter(|_| member.is_awaited && is_on(member));
+        let mut recorded = 0;
+        if let Some((from, to)) = since.and_then(|since| history(member, since, flags.at)) {
+            let request = RanElsewhere { from, to: Some(to), start_followers: false, dry_run };
+            let planned = client.send(operations::record_runs(namespace, name, &request)).await?;
+            recorded = planned.plan.runs.len();
+        }
+        taken.push(TakenOver { workflow: member.name.to_string(), recorded, enabled: None });
+    }
+    for (member, taken) in members.iter().zip(&mut taken).filter(|(member, _)| is_on(member)) {
+        let WorkflowName { namespace, name } = &member.name;
+        let request = EnableFrom { from: flags.at, dry_run };
+        let request = operations::enable_workflow_from(namespace, name, &request);
+        taken.enabled = Some(client.send(request).await?);
+    }
+    Ok(taken)
+}
+
+/// The window that the old scheduler has run, unless it is empty.
+fn history(member: &Member, since: NaiveDate, until: Timestamp) -> Option<(String, String)> {
+    let workflow = member.workflow.as_ref()?;
+    let zone = workflow.timezone();
+    if workflow.schedule.is_some() {
+        let from = start_of_day(since, zone);
+        return (from < until).then(|| (from.to_rfc3339(), until.to_rfc3339()));
+    }
+    // With no tick to go by, only the days that were over are known to have run.
+    let last = until.with_timezone(&zone).date_naive().pred_opt()?;
+    (since <= last).then(|| (since.to_string(), last.to_string()))
+}
+
+#[derive(Serialize)]
+struct HandedBack {
+    workflow: String,
+    /// The old scheduler is to run this tick, and all that follow.
+    first_tick_left: Option<Timestamp>,
+    live_runs: Vec<RunId>,
+}
+
+/// Fails while runs are live, since the old scheduler would not wait for them.
+pub async fn hand_back(selection: Selection, common: Common) -> Result<()> {
+    let (members, client) = (estate::read(&selection)?, Client::to(&common.target)?);
+    let mut handed = Vec::new();
+    for member in members.iter().filter(|member| member.workflow.is_some()) {
+        let WorkflowName { namespace, name } = &member.name;
+        let disabled = client.send(operations::disable_workflow(namespace, name)).await?;
+        if was_on(member) != Some(false) {
+            let (workflow, first_tick_left) = (member.name.to_string(), disabled.stopped_at_tick);
+            handed.push(HandedBack { workflow, first_tick_left, live_runs: Vec::new() });
+        }
+    }
+    let mut namespaces = Vec::from_iter(members.iter().map(|member| &member.name.namespace));
+    namespaces.dedup();
+    for namespace in namespaces {
+        // The runs that have not ended by a time to come are the live ones.
+        let (namespace, since) = (Some(namespace.clone()), Some("2100-01-01".to_owned()));
+        let query = RunQuery { namespace, since, ..RunQuery::default() };
+        for run in client.list(operations::list_runs(&query), None).await? {
+            let of_run = handed.iter_mut().find(|it| it.workflow == run.workflow.as_str());
+            of_run.into_iter().for_each(|it| it.live_runs.push(run.id));
+        }
+    }
+    show::data(common.json, &handed, |handed| {
+        let row = |HandedBack { workflow, first_tick_left, live_runs }: &HandedBack| {
+            let live = (!live_runs.is_empty()).then(|| remora_core::some_of(live_runs));
+            [workflow.clone(), show::or_dash(first_tick_left.map(show::time)), show::or_dash(live)]
+        };
+        let header = ["WORKFLOW", "FIRST TICK LEFT", "LIVE RUNS"];
+        show::table(header, handed.iter().map(row), "no workflow was on")
+    });
+    if handed.iter().any(|it| !it.live_runs.is_empty()) {
+        show::aside(
+            "the schedules are disabled, but runs are live: give this again once they have ended",
+        );
+        return Err(Failure::DidNotSucceed);
+    }
+    Ok(())
+}
+
+pub async fn enable_from(workflow: &str, from: Timestamp, common: Common) -> Result<()> {
+    let WorkflowName { namespace, name } = workflow.into();
+    let request = EnableFrom { from, dry_run: false };
+    let describe = |EnabledFrom { was_enabled, late_ticks, next_tick }: &EnabledFrom| {
+        let next = next_tick.map(|tick| format!(", next tick {}", show::time(tick)));
+        let state = match was_enabled {
+            true => "was enabled already, so nothing has changed".to_owned(),
+            false => format!("is enabled, with {}", show::count(late_ticks.len(), "late run")),
+        };
+        format!("workflow {workflow} {state}{}", next.unwrap_or_default())
+    };
+    common.send(operations::enable_workflow_from(&namespace, &name, &request), describe).await
+}
+
+pub async fn record(flags: Record, common: Common) -> Result<()> {
+    let Record { workflow, date, from, to, start_followers, dry_run } = flags;
+    let WorkflowName { namespace, name } = workflow.as_str().into();
+    let request =
+        RanElsewhere { from: date.or(from).unwrap_or_default(), to, start_followers, dry_run };
+    let client = Client::to(&common.target)?;
+    let recorded = client.send(operations::record_runs(&namespace, &name, &request)).await?;
+    let LeftOut { succeeded, failed, live, not_due, .. } = recorded.plan.left_out;
+    show::data(common.json, &recorded, |recorded| {
+        let left_out = [
+            (succeeded, "that succeeded before"),
+            (failed, "whose run here failed (see `remora mark`)"),
+            (live, "with a live run"),
+            (not_due, "not due yet"),
+        ];
+        let left_out = left_out.iter().filter(|(count, _)| *count > 0);
+        let left_out =
+            String::from_iter(left_out.map(|(count, why)| format!("; left out {count} {why}")));
+        let verb = if dry_run { "would record" } else { "recorded" };
+        format!("{verb} {} of {workflow}{left_out}", show::count(recorded.plan.runs.len(), "run"))
+    });
+    // A caller in the old scheduler must learn that a wait here will go on.
+    (failed + live + not_due == 0).then_some(()).ok_or(Failure::DidNotSucceed)
+}
