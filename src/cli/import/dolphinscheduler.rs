@@ -11,8 +11,10 @@ use crate::cli::values;
 #[derive(Args)]
 pub struct Flags {
     /// The export files. Give them all at once, so that references between their workflows resolve
-    #[arg(required = true)]
+    #[arg(required_unless_present = "url", conflicts_with = "Live")]
     pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub live: Live,
     /// A project-level parameter. Exports do not include those
     #[arg(short = 'p', long = "param", value_name = "NAME=VALUE", value_parser = values::pair)]
     pub params: Vec<(String, String)>,
@@ -21,4 +23,23 @@ pub struct Flags {
     pub timezone: Option<Tz>,
     #[command(flatten)]
     pub target: Target,
+}
+
+#[derive(Args)]
+pub struct Live {
+    /// In place of exports: its address, such as http://ds1:12345/dolphinscheduler. It is only read
+    #[arg(long)]
+    pub url: Option<String>,
+    /// A file with an access token of its administrator [default: the token in REMORA_DOLPHINSCHEDULER_TOKEN]
+    #[arg(long, value_name = "FILE", requires = "url")]
+    pub token_file: Option<PathBuf>,
+    /// A project to import, beside those that the folder has. May be repeated [default: all]
+    #[arg(long = "project", value_name = "NAME", requires = "url")]
+    pub projects: Vec<String>,
+    /// A PEM file with the CA of its certificate [default: the system's CAs]
+    #[arg(long, value_name = "FILE", requires = "url")]
+    pub tls_ca: Option<PathBuf>,
+    /// Only show what has changed there since the last import into the folder
+    #[arg(long, requires = "url")]
+    pub dry_run: bool,
 }

@@ -12,7 +12,7 @@ use remora_core::zone::Tz;
 
 #[derive(Subcommand)]
 pub enum Source {
-    /// Import exports of DolphinScheduler 2 or 3
+    /// Import from a running DolphinScheduler 2 or 3, or from its exports
     Dolphinscheduler(dolphinscheduler::Flags),
     /// Import a user's or a system's crontab
     Crontab(crontab::Flags),

@@ -6,6 +6,9 @@ mod dolphinscheduler;
 mod estate;
 pub mod handover;
 mod output;
+mod refresh;
+mod rest;
+mod staging;
 
 use std::fs::File;
 use std::io::Read;

@@ -28,6 +28,8 @@ pub fn environment(record: &records::Environment, name: &str) -> Environment {
                 continue;
             }
             Some((variable, value)) => {
+                // In `env`, it would also decide where the worker looks for the shell.
+                let value = value.filter(|_| variable != "PATH");
                 exports.retain(|(old, _)| old != variable);
                 only_constants &= value.is_some();
                 exports.extend(value.map(|value| (variable.to_owned(), value)));
