@@ -8,6 +8,8 @@ use crate::dolphinscheduler::estate::{File, Version};
 use crate::dolphinscheduler::export::{Resource, Workflow};
 use crate::{Result, with_unix_lines};
 
+/// `remora apply` looks for no workflow in a hidden folder.
+const HIDDEN: &str = "files/.data/";
 const NAME_LIMIT_BYTES: usize = 240;
 /// For the texts that are kept in memory, all together.
 const TEXTS_LIMIT_BYTES: usize = 64 << 20;
@@ -51,7 +53,7 @@ pub fn fetch<'a>(
                 let extension = path.rsplit('.').next().unwrap_or_default().to_lowercase();
                 let is_risky = !is_data && ["yaml", "yml", "json"].contains(&&*extension);
                 File {
-                    path: if is_risky { format!("{path}.data") } else { path.clone() },
+                    path: if is_risky { path.replacen("files/", HIDDEN, 1) } else { path.clone() },
                     expected_at: place.below_root,
                     source: download.source,
                     text: text.map(|text| with_unix_lines(&text).into()),
