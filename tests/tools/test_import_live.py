@@ -9,9 +9,11 @@ import subprocess
 import threading
 import uuid
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
+from cluster import cluster as cluster_with_database
 from dolphinscheduler_api import Api, Project
 from dolphinscheduler_mock import TOKEN, Mock, Reply, dependent, error, serving, shell, sql, task
 from support import Site, binary, free_port
@@ -393,17 +395,29 @@ def real(tmp_path):
         yield Site(tmp_path, stack, binary()).start_engine("dolphinscheduler")
 
 
+@pytest.fixture
+def with_database():
+    """A cluster whose PostgreSQL can also serve as a data source."""
+    with cluster_with_database() as started:
+        (started.folder / "key").write_text(os.urandom(32).hex())
+        started.master(0, "--secret-key-file", str(started.folder / "key"))
+        yield started
+
+
 @pytest.mark.slow
-def test_a_real_dolphinscheduler_is_imported_applied_and_run(real, cluster, tmp_path):
+def test_a_real_dolphinscheduler_is_imported_applied_and_run(real, with_database, tmp_path):
+    cluster = with_database
     api, own = Api.with_token(real["url"], real["token"]), f"l{uuid.uuid4().hex[:6]}"
     sales, data = (Project(api, f"{own} {it}", real["tenant"]) for it in ("sales", "data"))
     api.post("tenants", tenantCode=own, queueId=1)
-    source = {"type": "MYSQL", "name": own, "host": "127.0.0.1", "port": free_port()}
-    source |= {"userName": "etl", "password": PASSWORD, "database": "shop"}
-    api.post_json("datasources", source | {"other": {"trustCertificateKeyStorePassword": PASSWORD}})
-    [source_id] = (
-        it["id"] for it in api.get("datasources/list", type="MYSQL") if it["name"] == own
-    )
+    # It takes only a data source that it can reach.
+    database = urlsplit(cluster.database_url)
+    source = {"type": "POSTGRESQL", "name": own, "host": database.hostname, "port": database.port}
+    source |= {"userName": "remora", "password": database.password, "database": "postgres"}
+    other = {"sslpassword": PASSWORD, "currentSchema": "pg_catalog"}
+    api.post_json("datasources", source | {"other": other})
+    listed = api.get("datasources/list", type="POSTGRESQL")
+    [source_id] = (it["id"] for it in listed if it["name"] == own)
     config = "export GREETING=hello\nexport LOUD=$GREETING!"
     environment = api.post("environment/create", name=own, config=config, description="d")
     api.post("task-group/create", name=own, projectCode=sales.code, description="d", groupSize=2)
@@ -423,10 +437,11 @@ def test_a_real_dolphinscheduler_is_imported_applied_and_run(real, cluster, tmp_
     say = shell(next(codes), "say", f'echo "$LOUD $(wc -c < {own}.jar)"', files, **placed)
     greet = data.define("greet", [say], {})
     call = task(next(codes), "call", "SUB_PROCESS", {"processDefinitionCode": greet})
-    sales.define("report", [call], {})
+    check = "select 1 / (current_schema() = 'pg_catalog')::int"
+    sales.define("report", [call, sql(next(codes), "load", "POSTGRESQL", source_id, check)], {})
     sales.tenant = own
     tasks = [dependent(next(codes), "wait", data.code, greet), shell(next(codes), "work", "true")]
-    orders = sales.define("orders", [*tasks, sql(next(codes), "load", "MYSQL", source_id)], {})
+    orders = sales.define("orders", tasks, {})
     times = {"startTime": "2090-01-01 00:00:00", "endTime": "2095-01-01 00:00:00"}
     times |= {"crontab": "0 0 4 * * ? *", "timezoneId": "Asia/Shanghai"}
     options = {"schedule": times, "warningType": "FAILURE", "warningGroupId": alerts}
@@ -434,7 +449,7 @@ def test_a_real_dolphinscheduler_is_imported_applied_and_run(real, cluster, tmp_
 
     out = Folder(tmp_path, real["url"], real["token"])
     has(out.run("--project", f"{own} sales"), f"`{own} data` is imported too")
-    out.assert_no_secret(real["token"], PASSWORD)
+    out.assert_no_secret(real["token"], PASSWORD, database.password)
     has(
         out[f"{own}-sales/orders.yaml"],
         f"run_as: {own}",
@@ -442,7 +457,7 @@ def test_a_real_dolphinscheduler_is_imported_applied_and_run(real, cluster, tmp_
         f"connection: alerts-{own}",
         'start: "2090-01-01 00:00:00"',
     )
-    has(out[f"{own}-sales/settings/connections.yaml"], "database: shop", "preset: slack")
+    has(out[f"{own}-sales/settings/connections.yaml"], "database: postgres", "preset: slack")
     has(out[f"{own}-data/settings/pools.yaml"], "slots: 2")
     assert (out.path / f"{own}-data/files/{own}.jar").read_bytes() == JAR
     has(out.run("--project", f"{own} sales"), "Nothing has changed there")
@@ -450,6 +465,8 @@ def test_a_real_dolphinscheduler_is_imported_applied_and_run(real, cluster, tmp_
     has(out.run("--project", f"{own} sales"), f"switched on there: {own}-sales/orders")
 
     out.apply_to(cluster)
+    secret = [binary(), "secret", "set", f"{own}-password", "--namespace", f"{own}-sales"]
+    subprocess.run(secret, input=database.password, text=True, env=cluster.env, check=True)
     cluster.worker("w1", *([] if real["tenant"] == "root" else ["--run-as", real["tenant"]]))
     cluster.remora("trigger", f"{own}-sales/report", "--wait")
     [run] = json.loads(
