@@ -1,4 +1,4 @@
-//! CONDITIONS and SWITCH. Each becomes a task that passes, and an `if` on each of its dependents.
+//! CONDITIONS and SWITCH. Each becomes an `assert`, and an `if` on each of its dependents.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::export::Code;
+use super::parameters::varies;
 use super::placeholder::Placeholder;
-use super::scope::Scope;
+use super::scope::{Guard, Scope};
 use super::tasks::dependent::Group;
 use crate::Result;
 use crate::text::{Text, member};
+use crate::yaml::Map;
 
 /// Far deeper than anyone writes.
 const NESTING_LIMIT: usize = 32;
@@ -18,23 +20,41 @@ const NESTING_LIMIT: usize = 32;
 /// The tasks that a branch can lead to, each with the conditions of which one must hold.
 pub type Targets = BTreeMap<Code, Vec<String>>;
 
-pub fn targets(scope: &mut Scope) -> Result<Targets> {
-    let mut targets = Targets::new();
-    let cases = if scope.task.task_type == "SWITCH" { switch(scope)? } else { conditions(scope)? };
-    for (condition, nodes) in cases {
+pub struct Branch {
+    pub targets: Targets,
+    /// What the task itself does.
+    pub work: Map,
+}
+
+pub fn branch(scope: &mut Scope) -> Result<Branch> {
+    let (mut targets, mut leads_somewhere) = (Targets::new(), Vec::new());
+    let is_switch = scope.task.task_type == "SWITCH";
+    for (condition, nodes) in if is_switch { switch(scope)? } else { conditions(scope)? } {
         let nodes = nodes.as_array().cloned().unwrap_or(vec![nodes]);
-        for node in nodes.into_iter().filter(|node| !node.is_null()) {
-            let code = Code::try_from(node)?;
-            if code.0 != 0 {
-                let name = scope.workflow.task_name(code)?;
-                if !scope.graph.needs(code).contains(&scope.task.code) {
-                    return Err(format!("its branch {name} does not come straight after it"));
-                }
-                targets.entry(code).or_default().push(condition.clone());
+        let codes = nodes.into_iter().filter(|node| !node.is_null()).map(Code::try_from);
+        let mut codes = codes.collect::<Result<Vec<_>>>()?;
+        codes.retain(|code| code.0 != 0);
+        if codes.is_empty() && is_switch {
+            let negated = condition.strip_prefix("not (").and_then(|it| it.strip_suffix(')'));
+            let plain = negated.filter(|it| !it.contains(") and ")).map(str::to_owned);
+            leads_somewhere.push(plain.unwrap_or_else(|| format!("not ({condition})")));
+        }
+        for code in codes {
+            let name = scope.workflow.task_name(code)?;
+            if !scope.graph.needs(code).contains(&scope.task.code) {
+                return Err(format!("its branch `{name}` does not come straight after it"));
             }
+            targets.entry(code).or_default().push(condition.clone());
         }
     }
-    Ok(targets)
+    let work = match leads_somewhere.is_empty() {
+        true => Map::of("assert", true),
+        false => {
+            Guard { that: joined("and", &leads_somewhere), message: "no branch matches".to_owned() }
+                .into()
+        }
+    };
+    Ok(Branch { targets, work })
 }
 
 /// With brackets around each, if there are several.
@@ -78,6 +98,14 @@ fn conditions(scope: &mut Scope) -> Result<Vec<(String, Value)>> {
         }
     };
     let holds = join(&groups, |group| join(group, item))?;
+    let ends_at_failure =
+        scope.workflow.export.schedule.as_ref().is_some_and(|it| it.failure_strategy == "END");
+    if scope.is_since(3, 1) && scope.is_before(3, 2) {
+        scope.differs("the run can succeed after a failure or a false condition, which early releases of 3.1 did not let it");
+    } else if ends_at_failure && !scope.is_before(3, 0) {
+        scope
+            .differs("it judges a failure, where the failure strategy `END` stopped the run first");
+    }
     let Outcome { success_node, failed_node } = scope.settings.parsed("conditionResult")?;
     Ok(vec![(format!("not ({holds})"), failed_node), (holds, success_node)])
 }
@@ -119,10 +147,48 @@ struct JavaScript<'a, 'b, 'c> {
     depth: usize,
 }
 
-enum Operand {
-    Text(Text),
-    Number(Text),
-    Boolean(Text),
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Text,
+    Number,
+    Boolean,
+    /// Before 3.2, a value is a number if it looks like one, which an earlier task's shows only then.
+    Unknown,
+}
+
+struct Operand {
+    kind: Kind,
+    text: Text,
+    /// Whether it may be empty, or no number at all.
+    is_doubtful: bool,
+}
+
+impl Operand {
+    fn constant(kind: Kind, text: &str) -> Self {
+        Self { kind, text: Text::literal(text), is_doubtful: !is_number(text) }
+    }
+
+    /// A condition under which JavaScript would make a number of it, unless it always would.
+    fn is_numeric(&self) -> Option<String> {
+        let text = self.text.to_expression();
+        self.is_doubtful.then(|| format!("{text} | trim(' -.0123456789') == ''"))
+    }
+
+    fn as_number(&self) -> String {
+        match (self.text.constant(), self.text.to_expression()) {
+            (Some(number), _) if is_number(number) => number.to_owned(),
+            (_, text) if self.is_doubtful => format!("({text} or '0') | float"),
+            (_, text) => format!("{text} | float"),
+        }
+    }
+
+    fn as_text(&self) -> String {
+        let filter = if self.kind == Kind::Boolean { "lower" } else { "string" };
+        match self.text.constant() {
+            Some(_) => self.text.to_expression(),
+            None => format!("{} | {filter}", self.text.to_expression()),
+        }
+    }
 }
 
 impl JavaScript<'_, '_, '_> {
@@ -162,35 +228,33 @@ impl JavaScript<'_, '_, '_> {
     }
 
     fn comparison(&mut self) -> Result<Option<String>> {
-        use Operand::{Boolean, Number};
+        use Kind::{Boolean, Number, Unknown};
 
         let Some(left) = self.operand()? else { return Ok(None) };
         let sign =
             ["===", "!==", "==", "!=", "<=", ">=", "<", ">"].into_iter().find(|it| self.take(it));
-        let (sign, right) = match (sign, &left) {
+        let (sign, right) = match (sign, left.kind) {
             (Some(sign), _) => (sign, self.operand()?),
-            (None, Boolean(_)) => ("==", Some(Boolean(Text::literal("true")))),
+            (None, Boolean) => ("==", Some(Operand::constant(Boolean, "true"))),
             (None, _) => return Ok(None),
         };
-        let (filter, left, right) = match (left, right) {
-            (Boolean(left), Some(Boolean(right))) => ("string", left, right),
-            (Operand::Text(left), Some(Operand::Text(right))) => ("string", left, right),
-            (Number(left), Some(Number(right))) => ("float", left, right),
+        let Some(right) = right else { return Ok(None) };
+        let as_texts = format!("{} {sign:.2} {}", left.as_text(), right.as_text());
+        let as_numbers = format!("{} {sign:.2} {}", left.as_number(), right.as_number());
+        let numeric = Vec::from_iter([&left, &right].into_iter().filter_map(Operand::is_numeric));
+        let (is_numeric, kinds) = (numeric.join(" and "), [left.kind, right.kind]);
+        Ok(Some(match kinds {
+            [Boolean, Boolean] => as_texts,
+            [Boolean, _] | [_, Boolean] => return Ok(None),
+            [Unknown, Unknown] => format!("({as_numbers} if {is_numeric} else {as_texts})"),
+            _ if !kinds.contains(&Number) => as_texts,
             // Only the loose comparisons make a number of text.
-            (Number(left), Some(Operand::Text(right)))
-            | (Operand::Text(left), Some(Number(right)))
-                if sign.len() < 3 =>
-            {
-                ("float", left, right)
-            }
-            _ => return Ok(None),
-        };
-        let side = |text: Text| match text.constant() {
-            Some(number) if filter == "float" && is_number(number) => number.to_owned(),
-            Some(_) if filter == "string" => text.to_expression(),
-            _ => format!("{} | {filter}", text.to_expression()),
-        };
-        Ok(Some(format!("{} {sign:.2} {}", side(left), side(right))))
+            _ if sign.len() == 3 && kinds.contains(&Kind::Text) => (sign == "!==").to_string(),
+            _ if numeric.is_empty() => as_numbers,
+            // What is no number is unequal to every number, and neither more nor less.
+            _ if sign.starts_with('!') => format!("not ({is_numeric}) or {as_numbers}"),
+            _ => format!("{is_numeric} and {as_numbers}"),
+        }))
     }
 
     fn operand(&mut self) -> Result<Option<Operand>> {
@@ -201,27 +265,51 @@ impl JavaScript<'_, '_, '_> {
             .unwrap_or(rest);
         let (length, operand) =
             if let Some((text, Placeholder::Parameter(name))) = Placeholder::at(rest) {
-                let kind = match self.scope.type_of(name) {
-                    Some("INTEGER" | "LONG" | "FLOAT" | "DOUBLE") => Operand::Number,
-                    Some("BOOLEAN") => Operand::Boolean,
-                    _ => Operand::Text,
-                };
-                (text.len(), kind(self.scope.fill(text)?))
+                (text.len(), self.parameter(name)?)
             } else if let Some(quote) = rest.chars().next().filter(|c| "'\"".contains(*c)) {
                 let Some((body, _)) = rest[1..].split_once(quote).filter(|it| !it.0.contains('\\'))
                 else {
                     return Ok(None);
                 };
-                (body.len() + 2, Operand::Text(self.scope.fill(body)?))
+                if varies(body) {
+                    return Err(format!(
+                        "DolphinScheduler cannot evaluate a parameter within quotes: `{body}`"
+                    ));
+                }
+                (body.len() + 2, Operand::constant(Kind::Text, body))
             } else if word == "true" || word == "false" {
-                (word.len(), Operand::Boolean(Text::literal(word)))
+                (word.len(), Operand::constant(Kind::Boolean, word))
             } else if is_number(word) {
-                (word.len(), Operand::Number(Text::literal(word)))
+                (word.len(), Operand::constant(Kind::Number, word))
             } else {
                 return Ok(None);
             };
         self.rest = &rest[length..];
         Ok(Some(operand))
+    }
+
+    fn parameter(&mut self, name: &str) -> Result<Operand> {
+        let (scope, value) = (&mut *self.scope, Placeholder::Parameter(name));
+        let value = scope.required(value)?;
+        let declared = match scope.type_of(name) {
+            Some("INTEGER" | "LONG" | "FLOAT" | "DOUBLE") => Kind::Number,
+            Some("BOOLEAN") => Kind::Boolean,
+            _ => Kind::Text,
+        };
+        let looks_numeric = is_number(&value.example) && !value.is_from_task;
+        let kind = match scope.is_before(3, 2) {
+            true if looks_numeric => Kind::Number,
+            true if value.is_from_task => Kind::Unknown,
+            true => Kind::Text,
+            // In 3.2, a global parameter has lost its type by now.
+            false
+                if scope.is_since(3, 2) && scope.is_before(3, 3) && scope.is_only_global(name) =>
+            {
+                Kind::Text
+            }
+            false => declared,
+        };
+        Ok(Operand { kind, text: value.text, is_doubtful: !looks_numeric && kind != Kind::Number })
     }
 }
 

@@ -11,8 +11,7 @@ pub struct Export(pub(super) Vec<Workflow>);
 impl Export {
     pub fn read(text: &str) -> Result<Self> {
         let text = with_unix_lines(text);
-        let mut json =
-            serde_json::from_str(&text).map_err(|error| format!("it is not JSON: {error}"))?;
+        let mut json = serde_json::from_str(&text).map_err(|error| not_json(&text, &error))?;
         tidy(&mut json);
         let workflows = match json {
             Value::Array(workflows) => workflows,
@@ -23,8 +22,25 @@ impl Export {
         } else if workflows.is_empty() {
             return Err("it holds no workflow".to_owned());
         }
-        let workflows = serde_path_to_error::deserialize(Value::Array(workflows));
-        workflows.map(Self).map_err(|error| format!("it is no export of DolphinScheduler: {error}"))
+        let has_keys_of_3_3 = workflows.iter().all(|it| it.get("workflowDefinition").is_some());
+        let mut workflows: Vec<Workflow> =
+            serde_path_to_error::deserialize(Value::Array(workflows))
+                .map_err(|error| format!("it is no export of DolphinScheduler: {error}"))?;
+        workflows.iter_mut().for_each(|it| it.has_keys_of_3_3 = has_keys_of_3_3);
+        Ok(Self(workflows))
+    }
+}
+
+/// Editors let people write comments into JSON, and the parser only says what it expected.
+fn not_json(text: &str, error: &serde_json::Error) -> String {
+    let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+    match ["//", "/*", "#"].into_iter().find(|start| rest.starts_with(start)) {
+        Some(start) => format!(
+            "it is not JSON: line {} has a comment, from `{start}`: remove it",
+            error.line()
+        ),
+        None => format!("it is not JSON: {error}"),
     }
 }
 
@@ -94,6 +110,9 @@ pub struct Workflow {
     #[serde(rename = "taskDefinitionList")]
     pub tasks: Vec<Task>,
     pub schedule: Option<Schedule>,
+    /// From that release on, an export says `workflow` where it said `process`.
+    #[serde(skip)]
+    pub has_keys_of_3_3: bool,
 }
 
 #[derive(Deserialize)]

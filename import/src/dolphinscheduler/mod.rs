@@ -1,15 +1,20 @@
 //! DolphinScheduler's workflows, of versions 2 and 3: from its exports, or [`live`].
 
 mod branches;
+mod cron;
+mod date_pattern;
 mod dates;
 mod estate;
 mod export;
 mod graph;
+mod layout;
 pub mod live;
+mod outputs;
 mod parameters;
 mod placeholder;
 mod policy;
 mod project;
+mod release;
 mod schedule;
 mod scope;
 mod scripts;
@@ -17,6 +22,7 @@ mod settings;
 mod surroundings;
 mod tasks;
 mod workflow;
+mod zone;
 
 use std::collections::BTreeMap;
 

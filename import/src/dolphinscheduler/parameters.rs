@@ -1,175 +1,308 @@
 //! What a placeholder stands for in a task.
 
+use std::ops::Add;
+
+use super::date_pattern::depends_on_locale;
 use super::dates::date;
-use super::export::Parameter;
+use super::export::{Parameter, Task};
+use super::outputs;
 use super::placeholder::{Placeholder, parts};
-use super::scope::Scope;
+use super::scope::{Guard, Scope};
 use crate::Result;
-use crate::text::{Text, member};
+use crate::text::Text;
 
 /// Parameters name each other, and could do so without end.
 const DEPTH_LIMIT: usize = 16;
 const LOOKUP_LIMIT: usize = 10_000;
 const VALUE_LIMIT_BYTES: usize = 120 << 10;
 
-/// The places where a name is looked for, in order.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Default)]
+pub struct Value {
+    pub text: Text,
+    /// What it is while each parameter has its default. Only `$[...]` is left in it.
+    pub source: String,
+    /// The source, with digits for its dates. It tells how a language would read the value.
+    pub example: String,
+    /// An earlier task gives some of it, so the source and the example say little.
+    pub is_from_task: bool,
+}
+
+impl Value {
+    fn literal(text: &str) -> Self {
+        Self::known_as(Text::literal(text), text)
+    }
+
+    fn known_as(text: Text, source: &str) -> Self {
+        Self { text, source: source.to_owned(), example: source.to_owned(), is_from_task: false }
+    }
+}
+
+impl Add for Value {
+    type Output = Self;
+
+    fn add(self, more: Self) -> Self {
+        Self {
+            text: self.text + more.text,
+            source: self.source + &more.source,
+            example: self.example + &more.example,
+            is_from_task: self.is_from_task || more.is_from_task,
+        }
+    }
+}
+
+/// The places where a name is looked for.
+#[derive(Clone, Copy, PartialEq)]
 enum Level {
     Local,
     Upstream,
     Global,
 }
 
-/// The parameters whose values are being filled, outermost first.
-type Expanding<'a> = [(&'a str, Level)];
+/// A parameter whose value is being filled.
+#[derive(Clone, Copy)]
+struct Expanding<'a> {
+    name: &'a str,
+    level: Level,
+    value: &'a str,
+}
 
 impl Scope<'_> {
     /// Fails for a name that no parameter has.
     pub fn fill(&mut self, text: &str) -> Result<Text> {
-        self.fill_within(text, &[])
+        Ok(self.fill_within(text, &[])?.text)
     }
 
     /// What `${name}` stands for.
     pub fn parameter(&mut self, name: &str) -> Result<Text> {
-        self.fill(&format!("${{{name}}}"))
+        Ok(self.required(Placeholder::Parameter(name))?.text)
     }
 
     /// `None` for a name that no parameter has.
-    pub fn value(&mut self, placeholder: Placeholder) -> Result<Option<Text>> {
+    pub fn value(&mut self, placeholder: Placeholder) -> Result<Option<Value>> {
         match placeholder {
             Placeholder::Parameter(name) => self.look_up(name, &[]),
-            Placeholder::Date(expression) => date(expression).map(Some),
+            Placeholder::Date(expression) => self.date(expression).map(Some),
         }
+    }
+
+    pub fn required(&mut self, placeholder: Placeholder) -> Result<Value> {
+        self.value(placeholder)?.ok_or_else(|| undefined(placeholder.name()))
+    }
+
+    /// Whether only dates change it from run to run.
+    pub fn is_fixed(&mut self, value: &Value) -> Result<bool> {
+        Ok(self.fill(&value.source)? == value.text)
+    }
+
+    /// The value's source, for a place that takes no variable. The task then fails in a run that
+    /// gives the parameter another value.
+    pub fn pin(&mut self, name: &str, value: Value) -> Result<String> {
+        if value.is_from_task {
+            return Err(format!("an earlier task's output would be pasted in as code: `{name}`"));
+        }
+        let default = self.fill(&value.source)?;
+        let that = format!("{} == {}", value.text.to_expression(), default.to_expression());
+        if default != value.text && !self.guards.iter().any(|it| it.that == that) {
+            let message =
+                format!("the default of `{name}` is written into the task: edit it there");
+            self.differs(format!(
+                "it fails unless `{name}` has its default, which is written into it"
+            ));
+            self.guards.push(Guard { that, message });
+        }
+        Ok(value.source)
     }
 
     /// As DolphinScheduler names it, such as `INTEGER`.
     pub fn type_of(&self, name: &str) -> Option<&str> {
-        self.declarations(name).next().map(|it| it.r#type.as_str())
+        self.levels().into_iter().find_map(|level| match level {
+            Level::Local => Some(self.local(name)?.r#type.as_str()),
+            Level::Upstream => Some(self.producers(name).pop()?.1.r#type.as_str()),
+            Level::Global => {
+                let global = self.workflow.params.iter().find(|it| it.original.name == name)?;
+                Some(global.original.r#type.as_str())
+            }
+        })
     }
 
-    /// Whether the text around the placeholders in one of its values meets the condition.
-    pub fn may_be(&self, placeholder: Placeholder, condition: impl Fn(&str) -> bool) -> bool {
-        let Placeholder::Parameter(name) = placeholder else { return false };
-        let literal = |value| parts(value).map(|(text, found)| found.map_or(text, |_| "_"));
-        self.declarations(name).any(|it| condition(&String::from_iter(literal(&it.value))))
+    /// Whether a global parameter is the only one of this name.
+    pub fn is_only_global(&self, name: &str) -> bool {
+        self.local(name).is_none() && self.producers(name).is_empty()
     }
 
-    fn declarations(&self, name: &str) -> impl Iterator<Item = &Parameter> {
-        let upstream = self.graph.tasks.iter().flat_map(|task| task.outputs());
-        let global = self.workflow.params.iter().map(|param| &param.original);
-        let all = self.task.task_params.local_params.iter().chain(upstream).chain(global);
-        all.filter(move |it| it.name == name)
+    fn date(&mut self, expression: &str) -> Result<Value> {
+        let date = date(expression, self.zone)?;
+        if depends_on_locale(expression) {
+            self.remark(format!(
+                "`$[{expression}]` is as in an American locale: English names, and weeks from Sunday"
+            ));
+        }
+        let source = format!("$[{expression}]");
+        Ok(Value { text: date.text, source, example: date.example, is_from_task: false })
     }
 
-    fn fill_within(&mut self, text: &str, outer: &Expanding) -> Result<Text> {
-        let mut filled = Text::default();
+    fn fill_within(&mut self, text: &str, outer: &[Expanding]) -> Result<Value> {
+        let mut filled = Value::default();
         for (part, placeholder) in parts(text) {
             let value = match placeholder {
-                None => Text::literal(part),
-                Some(Placeholder::Date(expression)) => date(expression)?,
-                Some(Placeholder::Parameter(name)) => {
-                    self.look_up(name, outer)?.ok_or_else(|| undefined(name))?
-                }
+                None => Value::literal(part),
+                Some(Placeholder::Date(expression)) => self.date(expression)?,
+                Some(Placeholder::Parameter(name)) => match self.look_up(name, outer)? {
+                    Some(value) => value,
+                    None if !outer.is_empty() && self.is_for_bash(name) => {
+                        Value::literal(&format!("${{{name}?}}"))
+                    }
+                    None => return Err(undefined(name)),
+                },
             };
             filled = filled + value;
-            if filled.size() > VALUE_LIMIT_BYTES {
+            if filled.text.size().max(filled.source.len()) > VALUE_LIMIT_BYTES {
                 return Err(format!("a value is larger than {} KiB", VALUE_LIMIT_BYTES >> 10));
             }
         }
         Ok(filled)
     }
 
-    fn look_up(&mut self, name: &str, outer: &Expanding) -> Result<Option<Text>> {
+    /// A name such as `HOME` in a value is left for the script's shell.
+    fn is_for_bash(&self, name: &str) -> bool {
+        self.task.task_type == "SHELL" && name.chars().all(|c| c.is_ascii_uppercase() || c == '_')
+    }
+
+    /// Where DolphinScheduler looks for a name in this task, in order. The first place that has it
+    /// wins, even with an empty value.
+    fn levels(&self) -> Vec<Level> {
+        use Level::{Global, Local, Upstream};
+
+        match &*self.task.task_type {
+            "SWITCH" if self.is_before(3, 2) => vec![Global, Upstream],
+            "SWITCH" => vec![Upstream, Local, Global],
+            // Its own parameters only name what is passed on.
+            "SUB_PROCESS" | "SUB_WORKFLOW" => vec![Upstream, Global],
+            _ if self.is_since(3, 3) => vec![Upstream, Local, Global],
+            _ => vec![Local, Upstream, Global],
+        }
+    }
+
+    /// A task's own output is no parameter of its script, except in version 2.
+    fn local(&self, name: &str) -> Option<&Parameter> {
+        let mut locals = self.task.task_params.local_params.iter().rev();
+        locals.find(|it| it.name == name && (!it.is_output() || self.is_before(3, 0)))
+    }
+
+    fn look_up(&mut self, name: &str, outer: &[Expanding]) -> Result<Option<Value>> {
         self.lookups += 1;
         if outer.len() > DEPTH_LIMIT || self.lookups > LOOKUP_LIMIT {
             return Err("its parameters name each other too often".to_owned());
         }
+        let mut levels = self.levels();
         // A value that names its own parameter means that of the next level.
-        let is_open = |level| !outer.iter().any(|it| it.0 == name && it.1 >= level);
-        // A global's value is filled before any task runs.
-        let sees_task = !outer.iter().any(|it| it.1 == Level::Global);
-        let via = |level| [outer, &[(name, level)]].concat();
-
-        let local = self.task.task_params.local_params.iter().find(|it| it.name == name);
-        let local = local.filter(|_| sees_task && is_open(Level::Local));
-        if let Some(local) = local.filter(|it| !it.value.is_empty()) {
-            if !local.value.contains(&format!("${{{name}}}")) && !self.producers(name).is_empty() {
-                self.differs(format!(
-                    "its own `{name}` wins over an earlier task's, as in version 3.2"
-                ));
-            }
-            return self.fill_within(&local.value, &via(Level::Local)).map(Some);
+        if let Some(own) = outer.iter().rev().find(|it| it.name == name) {
+            let passed = levels.iter().position(|it| *it == own.level);
+            levels.drain(..passed.map_or(levels.len(), |at| at + 1));
         }
+        // Up to 3.1, a value that starts with `$` is filled from the globals first.
+        if self.is_before(3, 2) && outer.last().is_some_and(|it| it.value.starts_with('$')) {
+            levels.sort_by_key(|level| *level != Level::Global);
+        }
+        if outer.is_empty() {
+            self.note_rival(name);
+        }
+        self.first_among(name, &levels, outer)
+    }
 
-        let mut value = match self.workflow.params.iter().find(|it| it.original.name == name) {
-            Some(global) if is_open(Level::Global) => {
-                let given = global.expression();
-                Some(Text::expression(match varies(&global.original.value) {
-                    false => given,
-                    true => {
-                        let default =
-                            self.fill_within(&global.original.value, &via(Level::Global))?;
-                        format!("({given} or {})", default.to_expression())
-                    }
-                }))
-            }
-            _ => self.built_in(name)?.or(local.map(|_| Text::default())),
+    /// Says so where releases differ, and the import cannot tell which this was.
+    fn note_rival(&mut self, name: &str) {
+        let is_global = self.workflow.params.iter().any(|it| it.original.name == name);
+        let is_switch = self.task.task_type == "SWITCH";
+        if self.producers(name).is_empty() {
+            return;
+        }
+        let rule = if is_switch && is_global && self.is_since(3, 1) && self.is_before(3, 2) {
+            "the global parameter wins over an earlier task's, as it did up to 3.1.8"
+        } else if is_switch && is_global && !self.is_release_known() {
+            "an earlier task's parameter wins over the global one, as it does from 3.1.9 on"
+        } else if !is_switch && is_global && self.is_before(3, 0) && self.local(name).is_none() {
+            "an earlier task's parameter wins over the global one, as it does in 2.0.9"
+        } else if self.is_since(3, 3) && !is_global && self.local(name).is_none() {
+            "it gets an earlier task's output that it does not declare, which 3.3 and later may not pass on"
+        } else {
+            return;
         };
-        let producers = self.producers(name);
-        if sees_task && is_open(Level::Upstream) && !producers.is_empty() {
-            if producers.len() > 1 {
-                let tasks: Vec<_> = producers.iter().map(|(task, _)| task.as_str()).collect();
-                self.differs(format!(
-                    "`{name}` comes from the last of {} that sets it",
-                    tasks.join(", ")
-                ));
+        self.differs(format!("{rule}: `{name}`"));
+    }
+
+    fn first_among(
+        &mut self,
+        name: &str,
+        levels: &[Level],
+        outer: &[Expanding],
+    ) -> Result<Option<Value>> {
+        let Some((&level, later)) = levels.split_first() else { return self.built_in(name) };
+        let fill = |scope: &mut Self, value: &str| {
+            scope.fill_within(value, &[outer, &[Expanding { name, level, value }]].concat())
+        };
+        let global = self.workflow.params.iter().find(|it| it.original.name == name);
+        match (level, self.local(name).cloned(), global) {
+            (Level::Local, Some(local), _) => fill(self, &local.value).map(Some),
+            (Level::Global, _, Some(global)) => {
+                let (default, given) = (fill(self, &global.original.value)?, global.expression());
+                let text = Text::expression(match varies(&global.original.value) {
+                    false => given,
+                    true => format!("({given} or {})", default.text.to_expression()),
+                });
+                Ok(Some(Value { text, ..default }))
             }
-            for (task, default) in producers {
-                let default = match &*default {
-                    "" => value.unwrap_or_default(),
-                    default => self.fill_within(default, &via(Level::Upstream))?,
-                };
-                let output = member(&format!("{}.outputs", member("tasks", &task)), name);
-                let default = default.to_expression();
-                value = Some(Text::expression(format!("{output} | default({default})")));
+            (Level::Upstream, ..) => {
+                let (mut value, producers) =
+                    (self.first_among(name, later, outer)?, self.producers(name));
+                self.note_race(name, &producers);
+                for (task, output) in producers {
+                    let default = fill(self, outputs::default(task, output))?;
+                    let fallback = value.map(|it| it.text).unwrap_or_default();
+                    let default = outputs::unset(self, task, default.text, &fallback);
+                    let text = outputs::read(self.workflow, task, name, &default, &fallback);
+                    value = Some(Value { text, is_from_task: true, ..fill(self, &output.value)? });
+                }
+                Ok(value)
             }
+            _ => self.first_among(name, later, outer),
         }
-        Ok(value)
     }
 
-    /// The earlier tasks that declare this output, in order, each with its default.
-    pub fn producers(&self, name: &str) -> Vec<(String, String)> {
-        let declared = self.graph.tasks.iter().filter_map(|task| {
-            Some((task.code, task.outputs().find(|output| output.name == name)?))
-        });
-        let mut ancestors = None;
-        let earlier = declared.filter(|(code, _)| {
-            ancestors.get_or_insert_with(|| self.graph.ancestors(self.task.code)).contains(code)
-        });
-        earlier
-            .map(|(code, it)| (self.workflow.task_names[&code].clone(), it.value.clone()))
-            .collect()
+    /// Between tasks that run side by side, DolphinScheduler goes by the time of their ends.
+    fn note_race(&mut self, name: &str, producers: &[(&Task, &Parameter)]) {
+        let Some(((last, _), earlier @ [_, ..])) = producers.split_last() else { return };
+        let ancestors = self.graph.ancestors(last.code);
+        if earlier.iter().any(|(task, _)| !ancestors.contains(&task.code)) {
+            let tasks = producers.iter().map(|(task, _)| &*self.workflow.task_names[&task.code]);
+            let tasks = Vec::from_iter(tasks).join(", ");
+            self.differs(format!("`{name}` comes from the last of these that has run: {tasks}"));
+        }
     }
 
-    fn built_in(&mut self, name: &str) -> Result<Option<Text>> {
+    fn built_in(&mut self, name: &str) -> Result<Option<Value>> {
         let (workflow, task) = (&self.workflow.export.definition, self.task);
-        let Some(built_in) = name.strip_prefix("system.") else { return Ok(None) };
+        let Some(built_in) = name.strip_prefix("system.") else {
+            let reply = outputs::http_reply(self, name);
+            return Ok(reply.map(|text| Value { text, is_from_task: true, ..Value::default() }));
+        };
+        let number = |text| Value { is_from_task: true, ..Value::known_as(text, "1") };
         Ok(Some(match built_in {
-            "biz.date" => date("yyyyMMdd-1")?,
-            "biz.curdate" => date("yyyyMMdd")?,
-            "datetime" => date("yyyyMMddHHmmss")?,
-            "workflow.instance.id" => Text::expression("run.id"),
-            "workflow.definition.name" => Text::literal(&workflow.name),
-            "workflow.definition.code" => Text::literal(workflow.code.0.to_string()),
-            "task.definition.name" => Text::literal(&task.name),
-            "task.definition.code" => Text::literal(task.code.0.to_string()),
-            "project.code" => Text::literal(workflow.project_code.0.to_string()),
+            "biz.date" => self.date("last_day(yyyyMMdd)")?,
+            "biz.curdate" => self.date("yyyyMMdd")?,
+            "datetime" => self.date("yyyyMMddHHmmss")?,
+            "workflow.instance.id" => number(Text::expression("run.id | string")),
+            "workflow.definition.name" => Value::literal(&workflow.name),
+            "workflow.definition.code" => Value::literal(&workflow.code.0.to_string()),
+            "task.definition.name" => Value::literal(&task.name),
+            "task.definition.code" => Value::literal(&task.code.0.to_string()),
+            "project.code" => Value::literal(&workflow.project_code.0.to_string()),
             "project.name" => {
-                Text::literal(workflow.project_name.as_ref().ok_or_else(|| undefined(name))?)
+                Value::literal(workflow.project_name.as_ref().ok_or_else(|| undefined(name))?)
             }
             "task.instance.id" => {
                 self.differs(format!("`${{{name}}}` is the run's number and the task's code, and the same for a retry"));
-                Text::expression("run.id") + Text::literal(task.code.0.to_string())
+                number(Text::expression("run.id") + Text::literal(task.code.0.to_string()))
             }
             _ => return Err(format!("nothing here stands for `${{{name}}}`")),
         }))

@@ -16,8 +16,10 @@ impl<'a> Placeholder<'a> {
     pub fn at(text: &'a str) -> Option<(&'a str, Self)> {
         let text = &text[..text.floor_char_boundary(LONGEST_BYTES)];
         let inside = |open, close| Some(text.strip_prefix(open)?.split_once(close)?.0);
-        let is_name = |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
-        let is_pattern = |it: &&str| !it.contains(['$', '\n']) && it.contains(char::is_alphabetic);
+        let is_name = |name: &&str| name.chars().all(is_name_char);
+        // One digit is left alone, for the sake of JSON paths such as `$[0]`.
+        let is_index = |it: &str| it.len() <= 1 && it.chars().all(|c| c.is_ascii_digit());
+        let is_pattern = |it: &&str| !it.contains(['$', '\n']) && !is_index(it);
         let (inside, placeholder) = match inside("${", '}').filter(is_name) {
             Some("") => return None,
             Some(name) => (name, Self::Parameter(name)),
@@ -25,6 +27,17 @@ impl<'a> Placeholder<'a> {
         };
         Some((&text[..inside.len() + 3], placeholder))
     }
+
+    /// What is between its brackets.
+    pub fn name(self) -> &'a str {
+        let (Self::Parameter(name) | Self::Date(name)) = self;
+        name
+    }
+}
+
+/// DolphinScheduler takes any name, but with other signs it is far more often bash's `${a:-b}`.
+pub fn is_name_char(c: char) -> bool {
+    c.is_alphanumeric() || "_-. ".contains(c) || !c.is_ascii()
 }
 
 /// The text in parts, of which some are placeholders.

@@ -16,11 +16,8 @@ pub fn timeout(scope: &mut Scope) -> Map {
     if task.timeout_flag != "OPEN" || task.timeout <= 0 {
         return Map::default();
     } else if !task.timeout_notify_strategy.contains("FAILED") {
-        scope.differs(format!(
-            "nobody is warned after {} minutes: see the workflow's `deadline`",
-            task.timeout
-        ));
-        return Map::default();
+        scope.remark("its `alert_after` warns only those whom `alerts` name for `running_long`");
+        return Map::of("alert_after", format!("{}m", task.timeout));
     }
     Map::of("timeout", format!("{}m", task.timeout))
 }
@@ -33,8 +30,18 @@ pub fn placement(scope: &mut Scope) -> Map {
     if let Some(group) = group {
         scope.supply(format!("a worker with --label group={group}"));
     }
-    if task.cpu_quota > 0 || task.memory_max > 0 {
-        scope.differs("its limits on CPU and memory are not applied");
+    // The quota is in percent of a core, and the memory in mebibytes.
+    let limits = Map::default()
+        .with_some(
+            "memory",
+            (task.memory_max > 0).then(|| format!("{}MiB", task.memory_max.max(4))),
+        )
+        .with_some(
+            "cpu",
+            (task.cpu_quota > 0).then(|| format!("{}m", task.cpu_quota.saturating_mul(10))),
+        );
+    if !limits.is_empty() {
+        scope.supply("a worker that can enforce `limits`: remove them if `task.resource.limit.state` was off");
     }
     if task.is_cache == "YES" {
         scope.differs("it runs each time: no result is cached");
@@ -42,6 +49,7 @@ pub fn placement(scope: &mut Scope) -> Map {
     // The run's priority counts before the task's.
     let priority = 10 * schedule.map_or(0, |it| rank(&it.priority)) + rank(&task.task_priority);
     Map::of("worker", Map::default().with_some("group", group.cloned()))
+        .with("limits", limits)
         .with_some("priority", (priority != 0).then_some(priority))
 }
 

@@ -1,10 +1,12 @@
 //! When a workflow runs, and what its runs may do at once.
 
 use remora_core::Timestamp;
-use remora_core::schedule::{Cron, ScheduleError, parse_time, parse_timezone};
+use remora_core::schedule::{Cron, ScheduleError, parse_time};
 use remora_core::zone::Tz;
 
+use super::cron;
 use super::export::{Schedule, Workflow};
+use super::zone::zone;
 use crate::original::{self, Original};
 use crate::yaml::Map;
 use crate::{Result, Topic};
@@ -18,8 +20,17 @@ pub fn shared_zone<'a>(workflows: impl Iterator<Item = &'a Workflow>) -> Option<
     zones.all(|zone| zone == first).then_some(first)
 }
 
-fn own_zone(workflow: &Workflow) -> Option<Tz> {
-    parse_timezone(workflow.schedule.as_ref()?.timezone_id.as_ref()?).ok()
+pub fn own_zone(workflow: &Workflow) -> Option<Tz> {
+    Some(zone(zone_id(workflow.schedule.as_ref()?)?).ok()?.tz)
+}
+
+fn zone_id(schedule: &Schedule) -> Option<&str> {
+    schedule.timezone_id.as_deref().filter(|id| !id.is_empty())
+}
+
+/// The zone of the workflow's ticks and dates.
+pub fn zone_of(workflow: &Workflow, usual_zone: Option<Tz>) -> Tz {
+    own_zone(workflow).or(usual_zone).unwrap_or(Tz::UTC)
 }
 
 pub fn original(workflow: &Workflow, usual_zone: Option<Tz>) -> Option<Original> {
@@ -48,11 +59,9 @@ pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: 
             "`overlap: {overlap}` is for ticks: a run that is started by hand waits for its turn"
         ));
     }
-    let zone = own_zone(workflow).unwrap_or_else(|| {
-        let zone = usual_zone.unwrap_or(Tz::UTC);
-        differs(format!("its dates are in {zone}: for another zone, import again with --timezone"));
-        zone
-    });
+    let own = workflow.schedule.as_ref().and_then(zone_id).and_then(|id| zone(id).ok());
+    own.and_then(|it| it.caveat).into_iter().for_each(&mut differs);
+    let zone = zone_of(workflow, usual_zone);
     let mut keys = Map::default();
     if let Some(schedule) = &workflow.schedule {
         match ticks(schedule, zone, now) {
@@ -82,8 +91,8 @@ pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: 
 
 fn ticks(schedule: &Schedule, zone: Tz, now: Timestamp) -> Result<Map> {
     let cause = |error: ScheduleError| error.message;
-    schedule.timezone_id.as_deref().map(parse_timezone).transpose().map_err(cause)?;
-    let cron: Cron = schedule.crontab.parse().map_err(cause)?;
+    zone_id(schedule).map(self::zone).transpose()?;
+    let cron: Cron = cron::normalise(&schedule.crontab).parse().map_err(cause)?;
     let time = |text: &Option<String>| {
         text.as_ref().map(|it| parse_time(it, zone).map_err(cause)).transpose()
     };

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use remora_core::zone::Tz;
+
 use super::export::{Resource, Task};
 use super::graph::Graph;
+use super::parameters::Value;
 use super::placeholder::{Placeholder, parts};
 use super::project::{Project, Workflow};
 use super::settings::Settings;
 use crate::names::Names;
 use crate::text::Text;
+use crate::yaml::Map;
 use crate::{Result, Topic};
 
 pub struct Scope<'a> {
@@ -16,16 +20,34 @@ pub struct Scope<'a> {
     pub workflow: &'a Workflow<'a>,
     pub graph: &'a Graph<'a>,
     pub task: &'a Task,
+    /// The workflow's.
+    pub zone: Tz,
     pub settings: Settings<'a>,
+    /// What must hold before the task may run.
+    pub guards: Vec<Guard>,
     pub notes: Vec<(Topic, String)>,
     /// What the task reads from its environment, or binds.
     pub variables: Vec<(String, Text)>,
     variable_names: Names,
+    /// What each variable was named after.
+    variable_origins: BTreeMap<String, String>,
     /// To be written beside the workflow, by their paths.
     pub files: BTreeMap<String, String>,
     /// The resources to be fetched, as in [`crate::draft::Workflow::copies`].
     pub copies: BTreeMap<String, String>,
     pub(super) lookups: usize,
+}
+
+pub struct Guard {
+    pub that: String,
+    pub message: String,
+}
+
+/// The work of a task that fails unless the guard holds.
+impl From<Guard> for Map {
+    fn from(Guard { that, message }: Guard) -> Self {
+        Map::of("assert", Map::of("that", that).with("message", Text::literal(message)))
+    }
 }
 
 /// Where a resource is to be supplied, and where its task expects it.
@@ -41,12 +63,16 @@ impl<'a> Scope<'a> {
         workflow: &'a Workflow,
         graph: &'a Graph,
         task: &'a Task,
+        zone: Tz,
     ) -> Self {
         Self {
             project,
             workflow,
             graph,
             task,
+            zone,
+            guards: Vec::new(),
+            variable_origins: BTreeMap::new(),
             settings: Settings::new(&task.task_params.of_type),
             notes: Vec::new(),
             variables: Vec::new(),
@@ -61,6 +87,18 @@ impl<'a> Scope<'a> {
         self.notes.push((Topic::Differs, message.into()));
     }
 
+    /// For what changes nothing that the task does.
+    pub fn remark(&mut self, message: impl Into<String>) {
+        self.notes.push((Topic::Remark, message.into()));
+    }
+
+    /// Ships a script that all workflows share, and returns its path.
+    pub fn helper(&mut self, name: &str, text: &str) -> String {
+        let path = format!("resources/{name}");
+        self.files.insert(path.clone(), text.to_owned());
+        path
+    }
+
     pub fn supply(&mut self, message: impl Into<String>) {
         self.notes.push((Topic::Supply, message.into()));
     }
@@ -73,18 +111,21 @@ impl<'a> Scope<'a> {
 
     /// The name of a variable with this value.
     pub fn variable(&mut self, wanted: &str, value: Text) -> String {
-        if let Some((name, _)) = self.variables.iter().find(|(_, old)| *old == value) {
+        let is_namesake = |name| self.variable_origins.get(name).is_some_and(|it| it == wanted);
+        if let Some((name, _)) =
+            self.variables.iter().find(|(name, old)| *old == value && is_namesake(name))
+        {
             return name.clone();
         }
         let name = self.variable_names.claim_variable(&format!("DS_{wanted}"));
         self.variables.push((name.clone(), value));
+        self.variable_origins.insert(name.clone(), wanted.to_owned());
         name
     }
 
     /// The variable that stands for a placeholder, unless that names no parameter.
     pub fn variable_for(&mut self, placeholder: Placeholder) -> Result<Option<String>> {
-        let (Placeholder::Parameter(name) | Placeholder::Date(name)) = placeholder;
-        Ok(self.value(placeholder)?.map(|value| self.variable(name, value)))
+        Ok(self.value(placeholder)?.map(|value| self.variable(placeholder.name(), value.text)))
     }
 
     /// A setting, with its placeholders filled.
@@ -100,18 +141,21 @@ impl<'a> Scope<'a> {
         for (part, placeholder) in
             parts(&self.settings.text(key).unwrap_or_default().replace(STAND_IN, ""))
         {
-            let value = if placeholder.is_some() { self.fill(part)? } else { Text::literal(part) };
-            match value.constant() {
-                Some(text) => line += text,
-                None => {
-                    let is_no_word = |value: &str| value.split_whitespace().count() != 1;
-                    if placeholder.is_some_and(|it| self.may_be(it, is_no_word)) {
-                        self.differs(format!(
-                            "`{part}` is one argument, also when it is empty or has spaces"
-                        ));
-                    }
-                    line.push(STAND_IN);
-                    values.push(value);
+            let Some(placeholder) = placeholder else {
+                line += part;
+                continue;
+            };
+            let value = self.required(placeholder)?;
+            if let Some(text) = value.text.constant() {
+                line += text;
+            } else if is_one_word(&value, &line) {
+                line.push(STAND_IN);
+                values.push(value.text);
+            } else {
+                // The shell would have parted it, dropped it or read its quotes.
+                for (part, placeholder) in parts(&self.pin(placeholder.name(), value)?) {
+                    values.extend(placeholder.map(|_| self.fill(part)).transpose()?);
+                    line += if placeholder.is_some() { "\0" } else { part };
                 }
             }
         }
@@ -168,4 +212,15 @@ impl<'a> Scope<'a> {
         self.supply(format!("`{path}`: {what}"));
         Ok(Supplied { path, expected_at: Some(below_root.to_owned()).filter(|it| !it.is_empty()) })
     }
+}
+
+/// Whether a shell would leave the value as it is, after this much of a command line.
+fn is_one_word(value: &Value, before: &str) -> bool {
+    let is_quoted = shlex::split(before).is_none();
+    let is_apart = before.chars().last().is_none_or(char::is_whitespace);
+    value.is_from_task
+        || !(value.example.contains(['\'', '"', '\\', '$', '`'])
+            || !is_quoted
+                && (value.example.contains(char::is_whitespace)
+                    || value.example.is_empty() && is_apart))
 }

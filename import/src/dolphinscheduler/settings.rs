@@ -33,6 +33,12 @@ impl<'a> Settings<'a> {
         self.get(key).map(as_text)
     }
 
+    /// Also a text of spaces, or one such as `null`.
+    pub fn verbatim(&self, key: &'static str) -> Option<&'a str> {
+        self.read.borrow_mut().insert(key);
+        self.values.get(key)?.as_str().filter(|text| !text.is_empty())
+    }
+
     pub fn required(&self, key: &'static str) -> Result<String> {
         self.text(key).ok_or_else(|| format!("it has no {key}"))
     }

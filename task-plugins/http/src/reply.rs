@@ -46,13 +46,15 @@ impl Reply {
                 return Err(Miss::Final(format!("{pointer} is {value}")));
             }
         }
-        self.check_status(&settings.expect)?;
-        if settings.pointers().next().is_some() {
-            if let Err(reason) = &self.body {
-                return Err(Miss::Final(reason.clone()));
-            } else if let Err(error) = &json {
-                return Err(Miss::NotYet(format!("the reply is not JSON: {error}")));
-            }
+        if !settings.any_status {
+            self.check_status(&settings.expect)?;
+        }
+        if let (true, Err(reason)) = (settings.reads_body(), &self.body) {
+            return Err(Miss::Final(reason.clone()));
+        }
+        self.check_text(settings).map_err(|reason| Miss::NotYet(reason.to_owned()))?;
+        if let (Some(_), Err(error)) = (settings.pointers().next(), &json) {
+            return Err(Miss::NotYet(format!("the reply is not JSON: {error}")));
         }
         for (pointer, values) in settings.poll.iter().flat_map(|poll| &poll.until) {
             if matching(pointer, values).is_none() {
@@ -92,6 +94,16 @@ impl Reply {
 
     fn text(&self) -> &str {
         self.body.as_ref().map_or("", |body| &body.text)
+    }
+
+    fn check_text(&self, settings: &Settings) -> Result<(), &'static str> {
+        let has = |text: &Option<Text>| text.as_ref().map(|it| self.text().contains(&**it));
+        match (has(&settings.body_has), has(&settings.body_lacks)) {
+            (Some(false), _) => Err("the reply lacks the text of `body_has`"),
+            (_, Some(true)) => Err("the reply has the text of `body_lacks`"),
+            (_, Some(false)) if self.text().is_empty() => Err("the reply has no body to check"),
+            _ => Ok(()),
+        }
     }
 
     fn check_status(&self, expected: &[u16]) -> Result<(), Miss> {

@@ -70,7 +70,7 @@ impl<'a> Request<'a> {
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.miss(&error))? {
             let room = body::LIMIT_BYTES - bytes.len();
-            if chunk.len() > room && self.settings.pointers().next().is_some() {
+            if chunk.len() > room && self.settings.reads_body() {
                 return Err(Miss::Final(body::too_long()));
             }
             bytes.extend_from_slice(&chunk[..chunk.len().min(room)]);

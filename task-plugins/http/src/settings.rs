@@ -36,6 +36,13 @@ pub struct Settings {
     #[serde(default)]
     #[schemars(inner(range(min = 200, max = 599)))]
     pub(crate) expect: Vec<u16>,
+    /// Accepts every status, in place of `expect`, so that the body alone decides.
+    #[serde(default)]
+    pub(crate) any_status: bool,
+    /// Text that the reply's body must have in it.
+    pub(crate) body_has: Option<Text>,
+    /// Text that the reply's body must not have in it. An empty body does not pass.
+    pub(crate) body_lacks: Option<Text>,
     /// For each output, a JSON pointer into the reply, such as `/items/0/id`.
     #[serde(default)]
     pub(crate) outputs: BTreeMap<String, String>,
@@ -134,6 +141,11 @@ impl Settings {
         self.outputs.values().chain(polled)
     }
 
+    /// Whether the reply is judged by its body, which must then be read whole.
+    pub(crate) fn reads_body(&self) -> bool {
+        self.body_has.is_some() || self.body_lacks.is_some() || self.pointers().next().is_some()
+    }
+
     pub(crate) fn check(&self, has_connection: bool) -> Result<(), String> {
         let method = reqwest::Method::from(self.method);
         if self.url.is_none() && !has_connection {
@@ -141,6 +153,9 @@ impl Settings {
         }
         if self.body.is_some() && self.json.is_some() {
             return Err("give `body` or `json`, and not both".into());
+        }
+        if self.any_status && !self.expect.is_empty() {
+            return Err("give `expect` or `any_status`, and not both".into());
         }
         if method.is_safe() && (self.body.is_some() || self.json.is_some()) {
             return Err(format!("a {method} has no body: set `method`, for example to POST"));

@@ -10,17 +10,17 @@ use crate::harness::{Cluster, Run, free_address, scratch, until};
 const KIND: &str = "dolphinscheduler";
 
 #[track_caller]
-fn import_into(cluster: &Cluster, workflows: &[Value]) -> String {
+pub fn import_into(cluster: &Cluster, workflows: &[Value]) -> String {
     let report = import(&cluster.path(""), KIND, &json!(workflows).to_string(), &[]);
     cluster.remora(&["apply", "out"]).ok();
     report
 }
 
-fn trigger<'a>(cluster: &'a Cluster, args: &[&str]) -> Run<'a> {
+pub fn trigger<'a>(cluster: &'a Cluster, args: &[&str]) -> Run<'a> {
     Run { cluster, id: cluster.remora(&[&["trigger"], args].concat()).ok() }
 }
 
-fn tasks_in(status: &Value, state: &str) -> String {
+pub fn tasks_in(status: &Value, state: &str) -> String {
     let tasks = status["tasks"].as_array().unwrap().iter().filter(|task| task["state"] == state);
     let mut names: Vec<_> = tasks.map(|task| task["name"].as_str().unwrap()).collect();
     names.sort_unstable();
@@ -60,11 +60,11 @@ tasks:
     needs: [抽取-delay]
     worker:
       group: hadoop
-    pool: task-group-7
     priority: 1
     retries: 2
     retry_delay: 5m
     timeout: 90m
+    pool: task-group-7
     run: extract.sh
   load-all:
     needs: [抽取]
@@ -111,7 +111,7 @@ fn values_pass_between_tasks_and_workflows() {
     let script = "n=42\necho \"x #{setValue(rows=$n)} \\${setValue(eq=a=b)}\"\necho '${setValue(hidden=1)}'\n\
                   printf '#{setValue(lines=1\\n2)}'";
     let python = json!({"rawScript": "print('${setValue(twice=%d)}' % (2 * ${rows}))"});
-    let call = json!({"processDefinitionCode": 2, "localParams": [parameter("IN", "table", "t_${twice}"), parameter("OUT", "answer", "")]});
+    let call = json!({"processDefinitionCode": 2, "localParams": [parameter("IN", "twice", ""), parameter("IN", "own", "unused"), parameter("OUT", "answer", "")]});
     let tasks = vec![
         shell(1, "count", script).with(gives(&["rows", "eq", "lines"])),
         task(2, "double", "PYTHON", python).with(gives(&["twice"])),
@@ -121,7 +121,7 @@ fn values_pass_between_tasks_and_workflows() {
     let parent = workflow(1, "parent", tasks, &[(1, 2), (2, 3), (3, 4)])
         .with_globals(&[("region", "eu"), ("rows", "0")]);
     let inner =
-        shell(1, "inner", "echo \"#{setValue(answer=${table}@${region}/${own}/${eq}/$[ddHH])}\"")
+        shell(1, "inner", "echo \"#{setValue(answer=t_${twice}@${region}/${own}/${eq}/$[ddHH])}\"")
             .with(gives(&["answer"]));
     let child =
         workflow(2, "child", vec![inner], &[]).with_globals(&[("region", "us"), ("own", "x")]);
@@ -220,7 +220,10 @@ fn a_failure_that_is_dealt_with_still_keeps_back_what_needs_a_success() {
         (3..).zip(["load", "other", "publish"]).map(|(code, name)| shell(code, name, "true")),
     );
     import_into(&cluster, &[workflow(1, "flow", tasks, &[(1, 2), (1, 3), (3, 5), (4, 5)])]);
-    assert_eq!(tasks_in(&cluster.trigger("flow").ends("succeeded"), "skipped"), "load publish");
+    assert_eq!(
+        tasks_in(&cluster.trigger("flow").ends("failed"), "upstream_failed"),
+        "load publish"
+    );
 }
 
 #[test]
@@ -374,7 +377,7 @@ fn tasks_for_engines_become_those_of_their_plugins() {
             "config: y = \"${DS_yyyy}\"\n      variables: [DS_yyyy]",
             "namespace: jobs\n      image: etl:1\n      command: [sh, \"-c\"]",
             "memory: \"256Mi\"",
-            r#""values": [a, b]"#,
+            "values: [a, b]",
         ],
     );
 }
@@ -385,9 +388,9 @@ fn what_cannot_be_carried_over_fails_and_says_why() {
     let _master = cluster.master(0);
     let sql = |sql: &str| json!({"type": "MYSQL", "datasource": 1, "sql": sql});
     let cases = [
-        ("DATAX", json!({"json": "{\"job\": 1}"}), "the task type DATAX"),
-        ("SQL", sql("select 1").with(json!({"type": "HIVE"})), "no driver for HIVE"),
-        ("SQL", sql("drop table t_$[yyyyMMdd]"), "would be pasted"),
+        ("DINKY", json!({"json": "{\"job\": 1}"}), "the task type DINKY"),
+        ("SQL", sql("select 1").with(json!({"type": "ORACLE"})), "no plugin runs SQL on ORACLE"),
+        ("SQL", sql("select $[yyyy-MM-dd]"), "would be pasted"),
         (
             "SQL",
             sql("do $$ begin null; perform '$[yy]'; end $$").with(json!({"type": "POSTGRESQL"})),
@@ -395,11 +398,15 @@ fn what_cannot_be_carried_over_fails_and_says_why() {
         ),
         (
             "SPARK",
-            json!({"programType": "SQL", "rawScript": "select ${system.biz.date}"}),
+            json!({"programType": "SQL", "rawScript": "set day=${system.biz.date}"}),
             "would be pasted",
         ),
-        ("SHELL", json!({"rawScript": "cat <<'E'\n$[yyyy]\nE"}), "quoted here-document"),
-        ("SHELL", json!({"rawScript": "echo $[YYYY-ww]"}), "`$[YYYY-ww]` is not a date"),
+        (
+            "DATAX",
+            json!({"dsType": "MYSQL", "dtType": "MYSQL", "sql": "select * from t"}),
+            "does not name each of its columns",
+        ),
+        ("SHELL", json!({"rawScript": "echo $[yyyy Z]"}), "`$[yyyy Z]` is not a date"),
         (
             "SHELL",
             json!({"rawScript": "true", "resourceList": [{"res": "../x"}]}),
@@ -408,7 +415,7 @@ fn what_cannot_be_carried_over_fails_and_says_why() {
         (
             "HTTP",
             json!({"url": "http://host/", "httpCheckCondition": "BODY_CONTAINS"}),
-            "BODY_CONTAINS",
+            "no condition",
         ),
         ("HTTP", json!({"url": "http://host/", "httpMethod": "BREW"}), "Remora refuses it"),
         ("SPARK", json!({"mainJar": {"id": 1}, "mainArgs": "$(date)"}), "would need a shell"),
@@ -455,6 +462,10 @@ fn what_is_no_export_is_refused_with_its_cause() {
             "DolphinScheduler 1.x",
         ),
         (b"[{", "not JSON"),
+        (b"[\n  // by Ann\n{}]", "line 2 has a comment"),
+        (b"/* \xe5\x80\xbc */ []", "line 1 has a comment"),
+        (b"[{\"a\": 1 /* one */}]", "has a comment"),
+        (b"[]\n# the end", "line 2 has a comment"),
         (b"[]", "no workflow"),
         (br#"{"tasks": {}}"#, "processDefinition"),
         (mistyped.as_bytes(), "processDefinition.timeout"),

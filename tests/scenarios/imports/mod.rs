@@ -3,7 +3,9 @@
 mod crontab;
 mod dolphinscheduler;
 mod export;
+mod rules;
 mod scripts;
+mod task_types;
 
 use std::fs;
 use std::path::Path;

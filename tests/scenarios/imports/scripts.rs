@@ -5,6 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::dolphinscheduler::{import_into, trigger};
 use super::export::{Edit, parameter, shell, task, workflow};
 use super::{assert_has, import, written};
 use crate::harness::{Cluster, Outcome, scratch};
@@ -88,6 +89,19 @@ fn dates_are_those_that_dolphinscheduler_gives() {
         ("$[week_begin(yyyyMMddHH,0)] $[week_end(yyyyMMdd,1)]", "2024032501 20240401"),
         ("$[year_week(yyyy-MM-dd)] $[year_week(yyyyMMdd)]", "2024-13 202413"),
         ("$[timestamp(yyyyMMddHHmmss-1)]", "1711731723"),
+        // These are from Java's own formatter.
+        ("$[YYYY-ww YY-w W] $[YYYY-ww W+273]", "2024-14 24-14 6 2025-01 5"),
+        ("$[u y yyy yyyyy G GGGG]", "2024 2024 2024 02024 AD Anno Domini"),
+        ("$[Q QQ QQQ QQQQ q] $[MMM MMMM MMMMM LL]", "1 01 Q1 1st quarter 1 Mar March M 03"),
+        ("$[D DD DDD F g] $[E EEEE EEEEE e ee c]", "91 91 091 3 60400 Sun Sunday S 1 01 1"),
+        ("$[a h hh K KK k kk] $[a h K k-1/24]", "AM 1 01 1 01 1 01 AM 12 0 24"),
+        ("$[S SSS n A N] $[HH 'o''clock' '']", "0 000 0 3723000 3723000000000 01 o'clock '"),
+        ("$[year_week(yyyy-MM,2)] $[year_week(yyyyMM,7)]", "2024-13 202414"),
+        ("$[add_months(yyyyMM-1,(3+1)/2)] $[week_begin(dd,-7+1)]", "202405-1 17"),
+        (
+            "$[timestamp(yyyyMMdd000000)] $[timestamp(add_months(yyyyMMddHHmmss,-1))]",
+            "1711814400 1709139723",
+        ),
         ("${day} ${path}", "2024-03-30 /data/2024-03-30/01"),
     ];
     let tasks = (1..)
@@ -238,21 +252,84 @@ fn a_name_that_the_export_lacks_is_never_silently_empty() {
 }
 
 #[test]
-fn a_value_that_was_code_is_reported() {
-    let python = task(2, "python", "PYTHON", json!({"rawScript": "print('${tab}')"}));
-    let spark = task(3, "spark", "SPARK", json!({"mainJar": {"id": 1}, "mainArgs": "${day}"}));
-    let export =
-        workflow(1, "flow", vec![shell(1, "bash", "load.sh ${day} & # later"), python, spark], &[]);
-    let export = export.with_globals(&[("day", "$(date +%F)"), ("tab", "\\t")]);
-    let report = import(scratch().path(), "dolphinscheduler", &export.to_string(), &[]);
+fn text_that_a_language_reads_as_code_does_what_it_did() {
+    let globals = [
+        ("n", "3"),
+        ("cmd", "$(echo made)"),
+        ("list", "a,b"),
+        ("quoted", "'a  b' c"),
+        ("pattern", "x|y"),
+        ("home", "${HOME}/data"),
+        ("tab", "\\t"),
+        ("name", "len"),
+        ("two", "a b"),
+    ];
+    let scripts = [
+        "for i in {1..${n}}; do echo \"part $i\"; done; echo {${list}}.csv",
+        "echo ${cmd} \"${cmd}\" '${cmd}'",
+        "printf '[%s]' ${quoted} '${n}'; echo",
+        "case y in ${pattern}) echo match;; esac",
+        "v_${n}=set; t3=table; echo $v_${n} $t${n} ${n}>/dev/null",
+        "IFS=,\nprintf '[%s]' ${list}; echo",
+        "cat <<'E'\n$HOME `id` \\ ${two} ${#n}\nE\necho \\${n}",
+        "test ${home} = $HOME/data && echo same",
+        "v=${two} 2> /dev/null; echo \"[$v]\"",
+    ];
+    let programs = [
+        "print('a${tab}b', ${name}('xy'), b'${n}')",
+        "x_${n} = 1${n}\nprint(x_3, f'{x_3 + ${n}}')",
+    ];
+    let all = scripts
+        .map(|it| ("SHELL", "bash", it))
+        .into_iter()
+        .chain(programs.map(|it| ("PYTHON", "python3", it)));
+    let tasks = (1..).zip(all.clone()).map(|(code, (r#type, _, script))| {
+        task(code, &format!("t{code}"), r#type, json!({"rawScript": script}))
+    });
+    for ((_, program, script), log) in all.zip(logs(tasks.collect(), &globals, &[])) {
+        let paste = |script: String, (name, value): &(&str, &str)| {
+            script.replace(&format!("${{{name}}}"), value)
+        };
+        let pasted = globals.iter().fold(script.to_owned(), paste);
+        assert_eq!(log, Outcome::of(Command::new(program).args(["-c", &pasted])).ok(), "{script}");
+    }
+}
+
+#[test]
+fn only_a_plain_word_or_the_default_is_pasted() {
+    let cluster = Cluster::new();
+    let (_master, _host) = (cluster.master(0), cluster.worker("w1"));
+    let spark = task(2, "spark", "SPARK", json!({"deployMode": "local", "mainJar": {"id": 1}, "mainArgs": "${flags}"}));
+    let globals = [("day", "$(echo today)"), ("flags", "-a -b")];
+    let report = import_into(
+        &cluster,
+        &[
+            workflow(1, "flow", vec![shell(1, "bash", "echo ${day}")], &[]).with_globals(&globals),
+            workflow(2, "job", vec![shell(1, "later", "load.sh & # later"), spark], &[])
+                .with_globals(&globals),
+        ],
+    );
     assert_has(
         &report,
         &[
-            "bash: the value of `${day}`",
-            "python: the value of `${tab}`",
-            "spark: `${day}` is one argument",
-            "bash: what it leaves in the background",
+            "unless `day` is a plain word",
+            "unless `flags` has its default",
+            "what it leaves in the background",
         ],
+    );
+    assert_has(
+        &written(&cluster.path(""), "job.yaml"),
+        &[r#"args: ["-a", "-b"]"#, "params.flags == '-a -b'"],
+    );
+
+    let run = trigger(&cluster, &["flow", "-p", "day=2027-01-04"]);
+    run.ends("succeeded");
+    assert_eq!(run.log("bash", 1), "2027-01-04");
+    let run = trigger(&cluster, &["flow", "-p", "day=$(echo other)"]);
+    run.ends("failed");
+    assert_has(
+        run.task("bash")["reason"].as_str().unwrap(),
+        &["DS_day is pasted into the program"],
     );
 }
 

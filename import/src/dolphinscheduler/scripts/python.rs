@@ -1,55 +1,70 @@
 //! Placeholders in Python.
 
+use super::paste::Program;
 use crate::Result;
-use crate::dolphinscheduler::parameters::undefined;
+use crate::dolphinscheduler::parameters::{Value, undefined};
 use crate::dolphinscheduler::placeholder::{Placeholder, parts};
 use crate::dolphinscheduler::scope::Scope;
 
-pub fn translate(script: &str, scope: &mut Scope) -> Result<String> {
-    let (mut out, mut rest) = (String::new(), script);
+pub fn translate(script: &str, scope: &mut Scope) -> Result<Program> {
+    let (mut program, mut rest) = (Program::default(), script);
     while let Some(c) = rest.chars().next() {
-        let taken = if c == '#' {
+        let is_after_word = program.text.ends_with(char::is_alphanumeric);
+        let (taken, translated) = if c == '#' {
             let comment = rest.lines().next().unwrap_or(rest);
-            out += comment;
-            comment.len()
+            (comment.len(), comment.to_owned())
         } else if let Some((text, placeholder)) = Placeholder::at(rest) {
-            let (Placeholder::Parameter(name) | Placeholder::Date(name)) = placeholder;
-            let variable = scope.variable_for(placeholder)?.ok_or_else(|| undefined(name))?;
-            let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
-            if out.ends_with(is_in_word) || rest[text.len()..].starts_with(is_in_word) {
-                return Err(format!("`{text}` is part of a name or a number in the program"));
+            let (name, value) = (placeholder.name(), scope.required(placeholder)?);
+            let is_in_word = |c: char| c.is_alphanumeric() || "_.@".contains(c);
+            let is_attached = program.text.ends_with(is_in_word)
+                || rest[text.len()..].starts_with(|c| is_in_word(c) || c == '$');
+            match is_attached || value.text.constant().is_some() || !is_python_literal(&value) {
+                true => (text.len(), program.paste(name, value, scope)?),
+                false => {
+                    (text.len(), format!("ast.literal_eval({})", scope.variable(name, value.text)))
+                }
             }
-            out += &format!("ast.literal_eval({variable})");
-            text.len()
         } else if let Some(string) =
-            Literal::at(rest).filter(|_| !out.ends_with(char::is_alphanumeric) || "'\"".contains(c))
+            Literal::at(rest).filter(|_| !is_after_word || "'\"".contains(c))
         {
             // A keyword must not run into a new prefix.
-            out.extend(out.ends_with(char::is_alphanumeric).then_some(' '));
-            out += &string.translate(scope)?;
-            string.prefix.len() + 2 * string.quote.len() + string.body.len()
+            let space = if is_after_word { " " } else { "" };
+            let length = string.prefix.len() + 2 * string.quote.len() + string.body.len();
+            (length, space.to_owned() + &string.translate(&mut program, scope)?)
         } else {
-            out.push(c);
-            c.len_utf8()
+            (c.len_utf8(), c.to_string())
         };
+        program.text += &translated;
         rest = &rest[taken..];
     }
-    Ok(with_variables(&out, scope))
+    read_variables(&mut program, scope);
+    Ok(program)
+}
+
+/// Whether it is a number, a list or the like, rather than a name or an expression.
+fn is_python_literal(value: &Value) -> bool {
+    let is_json = serde_json::from_str::<serde_json::Value>(&value.example).is_ok();
+    (value.is_from_task && value.example.is_empty())
+        || (is_json && !["true", "false", "null"].iter().any(|it| value.example.contains(it)))
+        || ["True", "False", "None"].contains(&&*value.example)
 }
 
 /// Has the program read its variables, as early as Python allows.
-fn with_variables(program: &str, scope: &Scope) -> String {
-    if scope.variables.is_empty() {
-        return program.to_owned();
+fn read_variables(program: &mut Program, scope: &Scope) {
+    let text = &program.text;
+    let is_read = |name: &&String| {
+        text.contains(&format!("({name})")) || text.contains(&format!("{{{name}}}"))
+    };
+    let names = scope.variables.iter().map(|(name, _)| name).filter(is_read);
+    let reads = String::from_iter(names.map(|name| format!("{name} = os.environ[\"{name}\"]\n")));
+    if reads.is_empty() {
+        return;
     }
-    let modules = if program.contains("ast.literal_eval(") { "ast, os" } else { "os" };
-    let reads =
-        scope.variables.iter().map(|(name, _)| format!("{name} = os.environ[\"{name}\"]\n"));
-    let start = program
+    let modules = if text.contains("ast.literal_eval(") { "ast, os" } else { "os" };
+    let start = text
         .rfind("from __future__ import")
-        .map_or(0, |at| program[at..].find('\n').map_or(program.len(), |end| at + end + 1));
-    let (future, rest) = program.split_at(start);
-    format!("{future}import {modules}\n{}\n{rest}", String::from_iter(reads))
+        .map_or(0, |at| text[at..].find('\n').map_or(text.len(), |end| at + end + 1));
+    program.text.insert_str(start, &format!("import {modules}\n{reads}\n"));
 }
 
 struct Literal<'a> {
@@ -80,38 +95,59 @@ impl<'a> Literal<'a> {
         Some(Self { prefix, quote, body: &rest[..end] })
     }
 
-    /// One that has a placeholder becomes an f-string.
-    fn translate(&self, scope: &mut Scope) -> Result<String> {
+    /// One that has a variable becomes an f-string.
+    fn translate(&self, program: &mut Program, scope: &mut Scope) -> Result<String> {
         let Self { prefix, quote, body } = *self;
         let has = |letter: char| prefix.to_lowercase().contains(letter);
-        let (mut formatted, mut has_variable) = (String::new(), false);
+        let mut values = Vec::new();
         for (part, placeholder) in parts(body) {
-            match placeholder.map(|it| scope.variable_for(it)).transpose()?.flatten() {
-                Some(_) if has('b') || body.contains("\\N{") || formatted.ends_with('\\') => {
-                    return Err(format!("`{part}` is in a kind of string that takes no variable"));
-                }
-                Some(variable) => {
-                    if placeholder.is_some_and(|it| {
-                        scope.may_be(it, |value| value.contains(['\\', '\'', '"']))
-                    }) {
-                        scope
-                            .differs(format!("the value of `{part}` is text now, with no escapes"));
-                    }
-                    formatted += &format!("{{{variable}}}");
-                    has_variable = true;
-                }
-                None if has('f') => formatted += part,
-                None => {
-                    if let Some(Placeholder::Parameter(name)) = placeholder {
-                        scope.supply(undefined(name));
-                    }
-                    formatted += &part.replace('{', "{{").replace('}', "}}");
-                }
+            let value = placeholder.map(|it| scope.value(it)).transpose()?.flatten();
+            if let (Some(Placeholder::Parameter(name)), None, false) =
+                (placeholder, &value, has('f'))
+            {
+                scope.supply(undefined(name));
             }
+            values.push((part, placeholder.map(Placeholder::name).zip(value)));
         }
-        Ok(match has_variable {
-            true => format!("{}{quote}{formatted}{quote}", if has('r') { "rf" } else { "f" }),
-            false => format!("{prefix}{quote}{body}{quote}"),
-        })
+        let is_code = |value: &Value| {
+            value.example.contains(['\\', '\n'])
+                || value.example.contains(quote)
+                || (has('f') && value.example.contains(['{', '}']))
+        };
+        let takes_no_variable = has('b')
+            || body.contains("\\N{")
+            || body.contains("\\$")
+            || (has('f') && is_within_field(body))
+            || values.iter().any(|(_, it)| it.as_ref().is_some_and(|(_, value)| is_code(value)));
+        let is_formatted = !takes_no_variable && values.iter().any(|it| it.1.is_some());
+        let mut translated = String::new();
+        for (part, value) in values {
+            translated += &match value {
+                Some((name, value)) if takes_no_variable => program.paste(name, value, scope)?,
+                Some((name, value)) => format!("{{{}}}", scope.variable(name, value.text)),
+                None if is_formatted && !has('f') => part.replace('{', "{{").replace('}', "}}"),
+                None => part.to_owned(),
+            };
+        }
+        let prefix = if !is_formatted {
+            prefix
+        } else if has('r') {
+            "rf"
+        } else {
+            "f"
+        };
+        Ok(format!("{prefix}{quote}{translated}{quote}"))
     }
+}
+
+/// Whether a placeholder is part of an f-string's expression, as in `{n + ${step}}`.
+fn is_within_field(body: &str) -> bool {
+    let mut is_open = false;
+    parts(body).any(|(part, placeholder)| {
+        let braces = part.replace("{{", "").replace("}}", "");
+        if let Some(last) = braces.rfind(['{', '}']).filter(|_| placeholder.is_none()) {
+            is_open = braces[last..].starts_with('{');
+        }
+        placeholder.is_some() && is_open
+    })
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::Work;
+use super::{Work, plugin};
 use crate::Result;
 use crate::dolphinscheduler::dates::shift;
 use crate::dolphinscheduler::export::Code;
@@ -10,6 +10,7 @@ use crate::dolphinscheduler::scope::Scope;
 use crate::text::Text;
 use crate::yaml::Map;
 
+const TODAY: &str = "run.date";
 const WEEKDAYS: [&str; 7] =
     ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
@@ -40,24 +41,27 @@ struct Item {
 
 pub fn dependent(scope: &mut Scope) -> Result<Work> {
     let groups: Group<Group<Item>> = scope.settings.parsed("dependence")?;
-    if groups.is_choice() || groups.members.iter().any(Group::is_choice) {
-        return Err("`wait_for` cannot wait for one of several".to_owned());
+    let items = || groups.members.iter().flat_map(|group| &group.members);
+    if items().any(|item| item.parameter_passing) {
+        return Err("a wait passes on no outputs".to_owned());
+    } else if groups.is_choice() || groups.members.iter().any(Group::is_choice) {
+        return sensor(&groups, scope).map(Work::OnWorker);
     }
     let (mut waits, mut own_tasks) = (Vec::new(), Vec::new());
-    for item in groups.members.iter().flat_map(|group| &group.members) {
-        if item.parameter_passing {
-            return Err("`wait_for` passes on no outputs".to_owned());
-        }
-        let workflow = scope.project.workflow(item.definition_code)?;
-        let task = (item.dep_task_code.0 > 0)
-            .then(|| workflow.task_name(item.dep_task_code))
-            .transpose()?;
-        let period = period(&item.date_value)
-            .ok_or_else(|| format!("the period `{}` is not known", item.date_value))?;
-        match task.filter(|_| scope.name_of(workflow) == scope.workflow.name && period.is_empty()) {
-            Some(task) => own_tasks.push(task.to_owned()),
+    for item in items() {
+        let Wait { workflow, task, period } = Wait::of(item, scope)?;
+        let is_today = period.from == TODAY;
+        match task.clone().filter(|_| workflow == scope.workflow.name && is_today) {
+            Some(task) => own_tasks.push(task),
             None => {
-                let wait = Map::of("workflow", scope.name_of(workflow)).with_some("task", task);
+                let (is_one_date, template) = (period.from == period.to, Text::expression);
+                let period = match is_one_date {
+                    true => {
+                        Map::default().with_some("date", (!is_today).then(|| template(period.from)))
+                    }
+                    false => Map::of("from", template(period.from)).with("to", template(period.to)),
+                };
+                let wait = Map::of("workflow", workflow).with_some("task", task);
                 waits.push(Map::of("wait_for", wait.and(period)));
             }
         }
@@ -71,34 +75,128 @@ pub fn dependent(scope: &mut Scope) -> Result<Work> {
     Ok(Work::Waits { waits, own_tasks })
 }
 
-/// The keys of `wait_for`.
-fn period(name: &str) -> Option<Map> {
-    let at = |date: String| Map::of("date", Text::expression(date));
-    let between = |from: String, to: String| {
-        Map::of("from", Text::expression(from)).with("to", Text::expression(to))
+/// A task's `needs` are judged only once all have ended, so no `wait_for`s can stand for an OR.
+fn sensor(groups: &Group<Group<Item>>, scope: &mut Scope) -> Result<Map> {
+    fn lines<T>(
+        group: &Group<T>,
+        mut each: impl FnMut(&T) -> Result<Vec<Text>>,
+    ) -> Result<Vec<Text>> {
+        let members = group.members.iter().map(&mut each).collect::<Result<Vec<_>>>()?;
+        members.first().ok_or("it has an empty condition")?;
+        if members.len() == 1 {
+            return Ok(members.concat());
+        }
+        let heading = Text::literal(if group.is_choice() { "any of" } else { "all of" });
+        let indented = members.concat().into_iter().map(|line| Text::literal("  ") + line);
+        Ok([heading].into_iter().chain(indented).collect())
+    }
+
+    let mut line = |item: &Item| {
+        let Wait { workflow, task, period } = Wait::of(item, scope)?;
+        if workflow.contains('/') {
+            scope.supply(format!("a token in `remora-viewer` that may also view `{workflow}`"));
+        }
+        let name = Text::literal(format!(
+            "{workflow}{} ",
+            task.map(|it| format!(":{it}")).unwrap_or_default()
+        ));
+        Ok(vec![
+            name + Text::expression(period.from) + Text::literal(" ") + Text::expression(period.to),
+        ])
     };
-    let (today, hour) = ("run.date", "run.scheduled_at | start_of('hour')");
-    let (week, month) = ("run.date | start_of('week')", "run.date | start_of('month')");
-    let count = |unit: &str| {
-        let count = name.strip_prefix("last")?.trim_end_matches('s').strip_suffix(unit)?;
-        count.parse::<u8>().ok().map(i64::from).filter(|count| *count > 0)
-    };
-    let weekday = (0..).zip(WEEKDAYS).find(|(_, day)| name.strip_prefix("last") == Some(day));
-    Some(match (name, count("Hour"), count("Day"), weekday) {
-        ("today", ..) => Map::default(),
-        ("currentHour", ..) => between(hour.to_owned(), shift(hour, 1, "h")),
-        ("thisWeek", ..) => between(week.to_owned(), today.to_owned()),
-        ("lastWeek", ..) => between(shift(week, -7, "d"), shift(week, -1, "d")),
-        ("thisMonth", ..) => between(month.to_owned(), today.to_owned()),
-        ("thisMonthBegin", ..) => at(month.to_owned()),
-        ("thisMonthEnd", ..) => at(shift(&shift(month, 1, "mo"), -1, "d")),
-        ("lastMonth", ..) => between(shift(month, -1, "mo"), shift(month, -1, "d")),
-        ("lastMonthBegin", ..) => at(shift(month, -1, "mo")),
-        ("lastMonthEnd", ..) => at(shift(month, -1, "d")),
-        (_, Some(hours), ..) => between(shift(hour, -hours, "h"), hour.to_owned()),
-        (_, _, Some(1), _) => at(shift(today, -1, "d")),
-        (_, _, Some(days), _) => between(shift(today, -days, "d"), shift(today, -1, "d")),
-        (.., Some((index, _))) => at(shift(week, index - 7, "d")),
-        _ => return None,
-    })
+    let conditions = lines(groups, |group| lines(group, &mut line))?;
+    let conditions = Text::from_iter(conditions.into_iter().map(|it| it + Text::literal("\n")));
+
+    let policy: Policy = scope.settings.parsed("dependence")?;
+    let waits_on = policy.failure_policy == "DEPENDENT_FAILURE_WAITING";
+    if waits_on {
+        scope.differs("after a failure of what it waits for, it waits on until its `timeout`");
+    }
+    scope.supply("the variable `remora-url`, with the address at which workers reach Remora's API");
+    scope.supply("the secret `remora-viewer`, with a token of the role `viewer`");
+    scope.remark("only runs in Remora count: backfill or `mark` what ran before the move");
+    let env = Map::of("API_URL", Text::expression("vars['remora-url']"))
+        .with_some("ON_FAILURE", waits_on.then_some("wait"))
+        .with("DEPENDS_ON", conditions);
+    let file = scope.helper("dependent.py", include_str!("dependent.py"));
+    Ok(Map::of(
+        "poll_every",
+        format!("{}s", policy.check_interval.filter(|it| *it > 0).unwrap_or(10)),
+    )
+    .with("env", env)
+    .with("secrets", Map::of("API_TOKEN", "remora-viewer"))
+    .and(plugin("python", Map::of("file", file))))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Policy {
+    /// In seconds.
+    check_interval: Option<i64>,
+    failure_policy: String,
+}
+
+struct Wait {
+    workflow: String,
+    task: Option<String>,
+    period: Period,
+}
+
+impl Wait {
+    fn of(item: &Item, scope: &mut Scope) -> Result<Self> {
+        let workflow = scope.project.workflow(item.definition_code)?;
+        let task = (item.dep_task_code.0 > 0).then(|| workflow.task_name(item.dep_task_code));
+        let period = Period::named(&item.date_value)
+            .ok_or_else(|| format!("the period `{}` is not known", item.date_value))?;
+        if item.date_value == "thisMonthEnd" {
+            scope.remark(
+                "`thisMonthEnd` waits for the first of the month, as DolphinScheduler's does",
+            );
+        }
+        Ok(Self {
+            workflow: scope.name_of(workflow),
+            task: task.transpose()?.map(str::to_owned),
+            period,
+        })
+    }
+}
+
+/// Two dates, both included, or two times, of which `to` is not. Each is an expression.
+struct Period {
+    from: String,
+    to: String,
+}
+
+impl Period {
+    fn named(name: &str) -> Option<Self> {
+        let (hour, midnight) =
+            ("run.scheduled_at | start_of('hour')", "run.scheduled_at | start_of('day')");
+        let (week, month) = ("run.date | start_of('week')", "run.date | start_of('month')");
+        let on = |date: String| (date.clone(), date);
+        let count = |unit: &str| {
+            let count = name.strip_prefix("last")?.trim_end_matches('s').strip_suffix(unit)?;
+            count.parse::<u8>().ok().map(i64::from).filter(|count| *count > 0)
+        };
+        let weekday = (0..).zip(WEEKDAYS).find(|(_, day)| name.strip_prefix("last") == Some(day));
+        let (from, to) = match (name, count("Hour"), count("Day"), weekday) {
+            ("today", ..) => on(TODAY.to_owned()),
+            ("currentHour", ..) => (hour.to_owned(), shift(hour, 1, "h")),
+            // These are the hours from 01:00 yesterday, whatever the time of the run.
+            ("last24Hours", ..) => {
+                (shift(&shift(midnight, -1, "d"), 1, "h"), shift(midnight, 1, "h"))
+            }
+            ("thisWeek", ..) => (week.to_owned(), TODAY.to_owned()),
+            ("lastWeek", ..) => (shift(week, -7, "d"), shift(week, -1, "d")),
+            ("thisMonth", ..) => (month.to_owned(), TODAY.to_owned()),
+            ("thisMonthBegin" | "thisMonthEnd", ..) => on(month.to_owned()),
+            ("lastMonth", ..) => (shift(month, -1, "mo"), shift(month, -1, "d")),
+            ("lastMonthBegin", ..) => on(shift(month, -1, "mo")),
+            ("lastMonthEnd", ..) => on(shift(month, -1, "d")),
+            (_, Some(hours), ..) => (shift(hour, -hours, "h"), hour.to_owned()),
+            (_, _, Some(days), _) => (shift(TODAY, -days, "d"), shift(TODAY, -1, "d")),
+            (.., Some((index, _))) => on(shift(week, index - 7, "d")),
+            _ => return None,
+        };
+        Some(Self { from, to })
+    }
 }

@@ -1,11 +1,12 @@
 //! SPARK, MR, FLINK and SEATUNNEL.
 
 use super::plugin;
+use super::sql::terminated;
 use crate::Result;
 use crate::dolphinscheduler::parameters::undefined;
 use crate::dolphinscheduler::placeholder::{Placeholder, parts};
 use crate::dolphinscheduler::scope::{Scope, Supplied};
-use crate::dolphinscheduler::scripts::sql::{self, Dialect};
+use crate::dolphinscheduler::scripts::sql::{self, Dialect, Parameters};
 use crate::text::{Text, is_identifier};
 use crate::yaml::Map;
 
@@ -71,12 +72,20 @@ pub fn spark(scope: &mut Scope) -> Result<Map> {
 }
 
 fn spark_sql(scope: &mut Scope, resources: &[Supplied]) -> Result<Map> {
-    if scope.settings.is("sqlExecutionType", "FILE") {
+    let script = if scope.settings.is("sqlExecutionType", "FILE") {
         let file = only_file(resources)?;
-        scope.differs(format!("nothing is replaced in `{file}`: use `:name` and `params`"));
-        return Ok(Map::of("sql", file));
-    }
-    let script = sql::translate(&scope.settings.required("rawScript")?, Dialect::Spark, scope)?;
+        let Some(text) = scope.resource_text(file) else {
+            scope.differs(format!(
+                "nothing is replaced in `{}`: use `:name` and `params`",
+                file.path
+            ));
+            return Ok(Map::of("sql", &*file.path));
+        };
+        text.to_owned()
+    } else {
+        scope.settings.required("rawScript")?
+    };
+    let script = sql::translate(&script, Dialect::Spark, Parameters::Pasted, scope)?.script;
     let file =
         format!("{}/{}.sql", scope.workflow.folder(), scope.workflow.task_name(scope.task.code)?);
     scope.files.insert(file.clone(), script);
@@ -101,7 +110,10 @@ pub fn mapreduce(scope: &mut Scope) -> Result<Map> {
 }
 
 pub fn flink(scope: &mut Scope) -> Result<Map> {
-    refuse_all_but_jars(scope, "flink")?;
+    let is_sql = scope.settings.is("programType", "SQL");
+    if !is_sql {
+        refuse_all_but_jars(scope, "flink")?;
+    }
     let mut conf = Map::default();
     // It sizes clusters of Flink 1.9 and before.
     scope.settings.ignore(&["taskManager"]);
@@ -121,18 +133,35 @@ pub fn flink(scope: &mut Scope) -> Result<Map> {
     };
     let resources = scope.resources()?;
     let mut settings = Map::of("connection", connection)
-        .and(program(scope, "jar", &resources)?)
+        .and(if is_sql { flink_sql(scope)? } else { program(scope, "jar", &resources)? })
         .with_some("parallelism", scope.filled("parallelism")?);
     for (option, value) in options(scope)? {
         match &*option {
             "-D" | "-yD" => set_property(&mut conf, &value)?,
             "-p" | "--parallelism" => settings.set("parallelism", value),
             "-s" | "--fromSavepoint" => settings.set("from_savepoint", value),
+            "-j" | "--jar" if is_sql && !settings.has("jar") => {
+                settings.set("jar", located(value, &resources))
+            }
             "-yqu" => conf.set("yarn.application.queue", value),
             _ => return Err(format!("the `flink` plugin has nothing like the option {option}")),
         }
     }
     Ok(plugin("flink", settings.with("conf", conf)))
+}
+
+fn flink_sql(scope: &mut Scope) -> Result<Map> {
+    let statements =
+        [scope.settings.text("initScript"), Some(scope.settings.required("rawScript")?)];
+    let script = String::from_iter(statements.iter().flatten().map(|it| terminated(it)));
+    let translated = sql::translate(&script, Dialect::Flink, Parameters::Pasted, scope)?.script;
+    if translated != script && !scope.is_since(3, 3) {
+        scope.differs("its parameters are filled in, which DolphinScheduler up to 3.2 did not do in Flink SQL");
+    }
+    scope.differs(
+        "it lasts until its job has ended, where Flink's SQL client only submitted the job",
+    );
+    Ok(Map::of("params", Map::from_iter(scope.variables.clone())).with("script", translated))
 }
 
 pub fn seatunnel(scope: &mut Scope) -> Result<Map> {
@@ -159,7 +188,7 @@ pub fn seatunnel(scope: &mut Scope) -> Result<Map> {
         }
         settings.set("config", config);
     } else {
-        settings.set("file", only_file(&resources)?);
+        settings.set("file", &*only_file(&resources)?.path);
         // Any of them may be in the file.
         let globals = scope.workflow.params.iter().map(|it| &it.original);
         for param in globals.chain(scope.task.inputs()).filter(|it| is_identifier(&it.name)) {
@@ -174,7 +203,7 @@ pub fn seatunnel(scope: &mut Scope) -> Result<Map> {
     Ok(env.and(plugin("seatunnel", settings.with("variables", names))))
 }
 
-fn yarn(scope: &mut Scope) -> String {
+pub fn yarn(scope: &mut Scope) -> String {
     scope.connection("yarn", "yarn", "with your ResourceManagers")
 }
 
@@ -196,9 +225,9 @@ fn program(scope: &mut Scope, key: &str, resources: &[Supplied]) -> Result<Map> 
         .with("args", Vec::from_iter(args)))
 }
 
-fn only_file(resources: &[Supplied]) -> Result<String> {
+pub fn only_file(resources: &[Supplied]) -> Result<&Supplied> {
     match resources {
-        [Supplied { path, expected_at: Some(_) }] => Ok(path.clone()),
+        [file @ Supplied { expected_at: Some(_), .. }] => Ok(file),
         _ => Err("it does not name exactly one file".to_owned()),
     }
 }

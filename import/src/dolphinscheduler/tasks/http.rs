@@ -2,9 +2,11 @@
 
 use serde::Deserialize;
 
-use super::plugin;
+use super::{mentions, plugin};
 use crate::Result;
+use crate::dolphinscheduler::outputs::REPLY;
 use crate::dolphinscheduler::scope::Scope;
+use crate::text::Text;
 use crate::yaml::Map;
 
 #[derive(Default, Deserialize)]
@@ -17,12 +19,18 @@ struct Parameter {
 
 pub fn http(scope: &mut Scope) -> Result<Map> {
     let settings = &scope.settings;
-    let condition = settings.text("condition");
-    let status = match settings.text("httpCheckCondition").as_deref() {
-        None | Some("STATUS_CODE_DEFAULT") => 200_i64,
+    let condition =
+        || settings.verbatim("condition").map(Text::literal).ok_or("its check has no condition");
+    settings.ignore(&["condition"]);
+    // A check of the body takes the place of the check of the status.
+    let check = match settings.text("httpCheckCondition").as_deref() {
+        None | Some("STATUS_CODE_DEFAULT") => Map::of("expect", vec![200_i64]),
         Some("STATUS_CODE_CUSTOM") => {
-            condition.and_then(|it| it.trim().parse().ok()).ok_or("its status is not a number")?
+            let status = settings.text("condition").and_then(|it| it.trim().parse::<i64>().ok());
+            Map::of("expect", vec![status.ok_or("its status is not a number")?])
         }
+        Some("BODY_CONTAINS") => Map::of("any_status", true).with("body_has", condition()?),
+        Some("BODY_NOT_CONTAINS") => Map::of("any_status", true).with("body_lacks", condition()?),
         Some(other) => return Err(format!("the `http` plugin cannot check {other}")),
     };
     let timeouts =
@@ -43,7 +51,14 @@ pub fn http(scope: &mut Scope) -> Result<Map> {
         }
         part.set(&parameter.prop, scope.fill(&parameter.value)?);
     }
-    let body = scope.filled("httpBody")?;
+    let mut body = scope.filled("httpBody")?;
+    let has_parameters = !(query.is_empty() && headers.is_empty());
+    if body.is_some() {
+        json = Map::default();
+    } else if json.is_empty() && has_parameters && matches!(method.as_deref(), Some("POST" | "PUT"))
+    {
+        body = Some(Text::literal("{}"));
+    }
     if body.is_some() && !headers.has("Content-Type") {
         headers.set("Content-Type", "application/json");
     }
@@ -54,10 +69,21 @@ pub fn http(scope: &mut Scope) -> Result<Map> {
         .with("headers", headers)
         .with("json", json)
         .with_some("body", body)
-        .with("expect", vec![status])
+        .and(check)
+        .with("outputs", reply_as_output(scope))
         .with_some(
             "request_timeout",
             (timeout_ms > 0).then(|| format!("{}s", timeout_ms.div_ceil(1000))),
         );
     Ok(plugin("http", settings))
+}
+
+/// Later tasks can read the reply as `${TASK.response}`.
+fn reply_as_output(scope: &mut Scope) -> Map {
+    let mark = format!("${{{}.{REPLY}}}", scope.task.name);
+    let is_read = scope.graph.tasks.iter().any(|task| mentions(task, &mark));
+    if is_read {
+        scope.differs("it fails unless its reply, which a later task reads, is JSON");
+    }
+    Map::default().with_some(REPLY, is_read.then_some(""))
 }
