@@ -32,9 +32,22 @@ pub fn format(mut pattern: &str, day: &str, time: &str) -> Option<Date> {
             example += &literal;
             continue;
         }
+        // Each `p` is one place of the width to which the next field is padded with spaces.
+        let width = pattern.len() - pattern.trim_start_matches('p').len();
+        pattern = &pattern[width..];
+        let c = pattern.chars().next()?;
         let count = pattern.find(|it| it != c).unwrap_or(pattern.len());
         let own = if TIME_LETTERS.contains(c) { time } else { day };
-        let field = field(c, count, own)?;
+        let mut field = field(c, count, own)?;
+        if width > 0 {
+            let text = match field {
+                Field::Strftime(format) => formatted(own, format),
+                Field::Computed(text) => text,
+            };
+            let padded = format!("'%{width}s' | format({})", text.to_expression());
+            field = Field::Computed(Text::expression(padded));
+            example.push(' ');
+        }
         if own != source || matches!(field, Field::Computed(_)) {
             text = text + formatted(source, &std::mem::take(&mut format));
         }

@@ -96,6 +96,7 @@ fn dates_are_those_that_dolphinscheduler_gives() {
         ("$[D DD DDD F g] $[E EEEE EEEEE e ee c]", "91 91 091 3 60400 Sun Sunday S 1 01 1"),
         ("$[a h hh K KK k kk] $[a h K k-1/24]", "AM 1 01 1 01 1 01 AM 12 0 24"),
         ("$[S SSS n A N] $[HH 'o''clock' '']", "0 000 0 3723000 3723000000000 01 o'clock '"),
+        ("$[MMM ppM pppH]", "Mar  3   1"),
         ("$[year_week(yyyy-MM,2)] $[year_week(yyyyMM,7)]", "2024-13 202414"),
         ("$[add_months(yyyyMM-1,(3+1)/2)] $[week_begin(dd,-7+1)]", "202405-1 17"),
         (
@@ -299,7 +300,12 @@ fn text_that_a_language_reads_as_code_does_what_it_did() {
 fn only_a_plain_word_or_the_default_is_pasted() {
     let cluster = Cluster::new();
     let (_master, _host) = (cluster.master(0), cluster.worker("w1"));
-    let spark = task(2, "spark", "SPARK", json!({"deployMode": "local", "mainJar": {"id": 1}, "mainArgs": "${flags}"}));
+    let spark = task(
+        2,
+        "spark",
+        "SPARK",
+        json!({"deployMode": "local", "mainJar": {"id": 1}, "mainArgs": "${flags}"}),
+    );
     let globals = [("day", "$(echo today)"), ("flags", "-a -b")];
     let report = import_into(
         &cluster,

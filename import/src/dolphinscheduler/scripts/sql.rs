@@ -352,6 +352,14 @@ impl Translator<'_, '_> {
                 };
         }
         let wanted = parts.iter().find_map(Part::hole)?.placeholder.name();
+        if let Some(hole) = parts.iter().filter_map(Part::hole).find(|it| it.is_bound)
+            && token.len() > hole.written.len() + 2
+        {
+            self.scope.differs(format!(
+                "`{}` is filled in within a string, where DolphinScheduler could not bind it",
+                hole.written
+            ));
+        }
         let (kind, next) = (self.previous().to_owned(), self.next_token());
         // A statement that binds its values takes none after the name of a type.
         let is_typed = match self.dialect {
