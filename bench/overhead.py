@@ -17,7 +17,7 @@ from harness import (
     wide,
     with_worker,
 )
-from peers import PEERS, Graph, Start, System
+from peers import PEERS, Graph, Start, System, why_left_out
 
 
 @dataclass
@@ -76,6 +76,9 @@ def measure(options: Options) -> None:
         remora = with_worker(on)
         own = {it.name: it.compare("Remora", on, remora, options.rounds) for it in workloads}
     for name in options.peers:
+        if reason := why_left_out(name):
+            print(f"{name} is left out: {reason}")
+            continue
         with cluster() as on:
             peer = PEERS[name](on, STAMP, SLOTS)
             print(peer.version)

@@ -77,6 +77,12 @@ class Project:
         self.code = api.post("projects", projectName=name)["code"]
         self.path = f"projects/{self.code}"
 
+    def new_task_codes(self, names: Sequence[str]) -> dict[str, int]:
+        codes: list[int] = []
+        while missing := min(len(names) - len(codes), 100):  # It gives no more at once.
+            codes += self.api.get(f"{self.path}/task-definition/gen-task-codes", genNum=missing)
+        return dict(zip(names, codes, strict=True))
+
     def define(
         self,
         name: str,
@@ -116,6 +122,10 @@ class Project:
 
     def runs(self, **filters: object) -> list[dict[str, Any]]:
         return self.listed("process-instances", **filters)
+
+    def count_runs(self, **filters: object) -> int:
+        page = self.api.get(f"{self.path}/process-instances", pageNo=1, pageSize=1, **filters)
+        return int(page["total"])
 
     def listed(self, what: str, **filters: object) -> list[dict[str, Any]]:
         page = self.api.get(f"{self.path}/{what}", pageNo=1, pageSize=100_000, **filters)
