@@ -41,7 +41,8 @@ def items(path: str, **query: str) -> Iterator[dict[str, Any]]:
 
 
 def moment(text: str) -> datetime:
-    return datetime.fromisoformat(text.replace("Z", "+00:00"))
+    # A worker's Python may be older than 3.11, which is the first to read the Z.
+    return datetime.fromisoformat(text.replace("Z", "+00:00"))  # noqa: FURB162
 
 
 def state_of(run: dict[str, Any], task: str) -> int:
