@@ -6,6 +6,7 @@ It stands in for the versions that cannot run here, for faults, and for an estat
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import re
 import threading
@@ -95,7 +96,7 @@ class Mock:
         if self.version >= (3, 0):
             definition["executionType"] = "PARALLEL"
         codes = [0, *(it["code"] for it in tasks)]
-        relations = [{"preTaskCode": a, "postTaskCode": b} for a, b in zip(codes, codes[1:])]
+        relations = [{"preTaskCode": a, "postTaskCode": b} for a, b in itertools.pairwise(codes)]
         self.workflows[code] = {
             f"{self.word}Definition": definition,
             f"{self.word}TaskRelationList": relations,

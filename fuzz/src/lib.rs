@@ -129,7 +129,7 @@ fn crontab(text: &str) {
 fn export(text: &str) {
     let options = dolphinscheduler::Options { params: BTreeMap::new(), timezone: None, now: NOW };
     let import =
-        Export::read(text).and_then(|it| dolphinscheduler::import(&[it], &options, &CATALOG));
+        Export::read(text).and_then(|it| dolphinscheduler::import(vec![it], &options, &CATALOG));
     import.iter().for_each(assert_valid);
 }
 

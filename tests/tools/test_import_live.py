@@ -173,6 +173,53 @@ def test_the_output_applies_a_project_at_a_time_and_runs(cluster, tmp_path):
         assert {it["change"] for it in json.loads(again)} == {"unchanged"}
 
 
+def test_each_kind_of_data_source_keeps_its_way_to_connect(tmp_path):
+    mock = Mock("3.2.2")
+    mock.projects = {1: "p"}
+    zookeeper = {"serviceDiscoveryMode": "zooKeeper", "zooKeeperNamespace": "hs2"}
+    kerberos = {"principal": "hive/_HOST@A.COM", "loginUserKeytabUsername": "etl@A.COM"}
+    sources = [
+        ("HIVE", "jdbc:hive2://z1:2181,z2:2181", "dw", {"other": zookeeper}),
+        ("HIVE", "jdbc:hive2://h:10000", "dw", {**kerberos, "loginUserKeytabPath": "/etl.keytab"}),
+        ("SPARK", "jdbc:hive2://s:10000", "dw;principal=spark/_HOST@A.COM", {}),
+        ("TRINO", "jdbc:trino://t:8443", "lake/sales", {"other": {"SSL": "true"}}),
+        ("DORIS", "jdbc:mysql:loadbalance://d1:9030,d2:9030", "dw", {}),
+    ]
+    tasks = [
+        sql(n, f"t{n}", kind, mock.data_source(f"s{n}", kind, address, database, **more))
+        for n, (kind, address, database, more) in enumerate(sources, 1)
+    ]
+    oracle = mock.data_source("o", "ORACLE", f"jdbc:oracle:thin:etl/{PASSWORD}@//o:1521", "erp")
+    copy = {"customConfig": 0, "dsType": "ORACLE", "dataSource": oracle, "sql": "select a from t"}
+    copy |= {"dtType": "MYSQL", "dataTarget": 5, "targetTable": "t"}
+    key = json.dumps({"user": "ops", "host": "edge", "port": 2222, "privateKey": PASSWORD})
+    mock.data_sources.append({"id": 9, "name": "edge", "type": "SSH", "connectionParams": key})
+    tasks += [
+        task(6, "copy", "DATAX", copy),
+        task(7, "remote", "REMOTESHELL", {"type": "SSH", "datasource": 9, "rawScript": "true"}),
+        task(8, "cli", "HIVECLI", {"hiveCliTaskExecutionType": "SCRIPT", "hiveSqlScript": "use a"}),
+        task(9, "pod", "K8S", {"image": "job"}),
+        task(10, "job", "FLINK", {"programType": "JAVA", "mainJar": mock.file("job.jar", JAR)}),
+    ]
+    mock.define(1, 1, "all", tasks)
+    with serving(mock):
+        out = Folder(tmp_path, mock.url)
+        out.run()
+    out.assert_no_secret(PASSWORD)
+    assert "not imported" not in out["p/all.yaml"]
+    has(out["p/all.yaml"], "jdbc:oracle:thin:@//o:1521/erp", "ssh://ops@edge:2222", "edge-key")
+    has(
+        out["p/settings/connections.yaml"],
+        'servers: ["z1:2181", "z2:2181"]\n    namespace: hs2',
+        "principal: etl@A.COM\n    keytab: /etl.keytab\n  service_principal: hive/_HOST@A.COM",
+        "kerberos: {}\n  service_principal: spark/_HOST@A.COM",
+        "url: https://t:8443\n  user: etl\n  password: {secret: s4-password}\n  catalog: lake",
+        "engine: doris\n  host: d1",
+    )
+    has(out["REPORT.md"], "`s5` has only the first of its servers")
+    subprocess.run([binary(), "validate", out.path / "p"], check=True)
+
+
 def test_no_password_and_no_token_is_written_and_no_path_leaves_the_folder(tmp_path):
     mock = Mock("3.2.2")
     mock.projects = {1: "../p"}
@@ -318,7 +365,7 @@ def test_a_fault_gives_a_clear_error_and_leaves_nothing(tmp_path):
                 ("datasources", Reply(b" " * (33 << 20)), "larger than 32 MiB"),
                 ("projects/2/process-definition/21", error(1, f"bad {TOKEN}"), "error 1: bad"),
             ]:
-                mock.intercept = lambda path, _, fault={where: reply}: fault.get(path)  # noqa: B006
+                mock.intercept = lambda path, _, fault={where: reply}: fault.get(path)
                 has(out.run(code=2), message, "Nothing was written")
             mock.intercept = lambda *_: None
             # No file may grow past 4 KiB.

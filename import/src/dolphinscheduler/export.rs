@@ -11,23 +11,37 @@ pub struct Export(pub(super) Vec<Workflow>);
 impl Export {
     pub fn read(text: &str) -> Result<Self> {
         let text = with_unix_lines(text);
-        let mut json = serde_json::from_str(&text).map_err(|error| not_json(&text, &error))?;
-        tidy(&mut json);
-        let workflows = match json {
-            Value::Array(workflows) => workflows,
-            one => vec![one],
+        let entries = match text.trim_start().starts_with('[') {
+            true => serde_json::from_str(&text),
+            false => serde_json::from_str(&text).map(|one| vec![one]),
         };
-        if workflows.iter().any(|it| it.get("processDefinitionJson").is_some()) {
-            return Err("it is an export of DolphinScheduler 1.x: upgrade to 2.0 or later, and export again".to_owned());
-        } else if workflows.is_empty() {
+        let entries: Vec<Entry> = entries.map_err(|error| not_json(&text, &error))?;
+        if entries.is_empty() {
             return Err("it holds no workflow".to_owned());
         }
-        let has_keys_of_3_3 = workflows.iter().all(|it| it.get("workflowDefinition").is_some());
-        let mut workflows: Vec<Workflow> =
-            serde_path_to_error::deserialize(Value::Array(workflows))
-                .map_err(|error| format!("it is no export of DolphinScheduler: {error}"))?;
-        workflows.iter_mut().for_each(|it| it.has_keys_of_3_3 = has_keys_of_3_3);
-        Ok(Self(workflows))
+        let is_alone = entries.len() == 1;
+        let numbered = |(number, Entry(read))| {
+            read.map_err(|why| if is_alone { why } else { format!("workflow {number}: {why}") })
+        };
+        (1..).zip(entries).map(numbered).collect::<Result<_>>().map(Self)
+    }
+}
+
+/// Each workflow is read by itself, since the tree of a whole export takes ten times its size.
+#[derive(Deserialize)]
+#[serde(from = "Value")]
+struct Entry(Result<Workflow>);
+
+impl From<Value> for Entry {
+    fn from(mut json: Value) -> Self {
+        if json.get("processDefinitionJson").is_some() {
+            return Self(Err("it is an export of DolphinScheduler 1.x: upgrade to 2.0 or later, and export again".to_owned()));
+        }
+        tidy(&mut json);
+        let has_keys_of_3_3 = json.get("workflowDefinition").is_some();
+        let read = serde_path_to_error::deserialize(json);
+        let read = read.map_err(|error| format!("it is no export of DolphinScheduler: {error}"));
+        Self(read.map(|workflow| Workflow { has_keys_of_3_3, ..workflow }))
     }
 }
 

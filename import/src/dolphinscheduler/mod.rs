@@ -26,12 +26,12 @@ mod zone;
 
 use std::collections::BTreeMap;
 
-pub use estate::{DataSource, Environment, Estate};
 pub use export::Export;
 use remora_core::Timestamp;
 use remora_core::workflow::Catalog;
 use remora_core::zone::Tz;
 
+use self::estate::Estate;
 use self::project::Project;
 use crate::{Import, Result, draft};
 
@@ -44,7 +44,7 @@ pub struct Options {
 }
 
 /// Workflows find each other across the exports.
-pub fn import(exports: &[Export], options: &Options, catalog: &Catalog) -> Result<Import> {
+pub fn import(exports: Vec<Export>, options: &Options, catalog: &Catalog) -> Result<Import> {
     let estate = Estate::default();
     let workflows = exports.iter().flat_map(|export| &export.0);
     let project = Project::new(workflows.clone(), &estate, &options.params)?;
@@ -54,5 +54,9 @@ pub fn import(exports: &[Export], options: &Options, catalog: &Catalog) -> Resul
         draft.notes.extend(surroundings::lacking_in(it.export));
         draft
     });
-    Ok(draft::finish(drafts.collect(), catalog))
+    let drafts = drafts.collect();
+    // Checking the drafts takes as much memory again.
+    drop(project);
+    drop(exports);
+    Ok(draft::finish(drafts, catalog))
 }

@@ -12,7 +12,6 @@ use crate::{Result, Topic};
 const WITHOUT_PROCESS: [&str; 5] = ["SQL", "PROCEDURE", "HTTP", "K8S", "REMOTESHELL"];
 const UNSEEN: &str = "is gone, or the token does not see it";
 
-#[allow(dead_code, reason = "the task types are about to ask")]
 impl<'a> Scope<'a> {
     fn estate(&self) -> &'a Estate {
         self.project.estate
@@ -102,7 +101,10 @@ impl<'a> Scope<'a> {
     pub fn surround(&mut self, work: Map) -> Result<Map> {
         let keys = Map::default().with_some("pool", self.pool());
         let work = self.with_data_sources(work);
-        if WITHOUT_PROCESS.contains(&&*self.task.task_type) {
+        let is_remote = self.task.task_type == "REMOTESHELL";
+        if let Some(it) = self.environment().filter(|it| is_remote && !it.secrets.is_empty()) {
+            return Err(format!("its environment `{}` has passwords for the remote host", it.name));
+        } else if WITHOUT_PROCESS.contains(&&*self.task.task_type) {
             return Ok(keys.and(work));
         }
         Ok(keys.with_some("run_as", self.user()).and(self.with_environment(work)?))

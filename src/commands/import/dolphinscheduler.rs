@@ -24,7 +24,7 @@ pub fn import(flags: Flags, catalog: &Catalog) -> Result<()> {
     }
     let exports =
         files.iter().map(|file| Export::read(&read(file)?).map_err(cannot_at("import", file)));
-    let import = dolphinscheduler::import(&exports.collect::<Result<Vec<_>>>()?, &options, catalog);
+    let import = dolphinscheduler::import(exports.collect::<Result<Vec<_>>>()?, &options, catalog);
     output::write(&import.map_err(cannot("import"))?, &target)
 }
 

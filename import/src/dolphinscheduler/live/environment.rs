@@ -24,6 +24,7 @@ pub fn environment(record: &records::Environment, name: &str) -> Environment {
                     && config.matches(&format!("{variable}=")).count() == 1 =>
             {
                 let secret = format!("{name}-{}", variable.to_lowercase().replace('_', "-"));
+                script += &format!("# {variable}=... comes from the secret `{secret}`.\n");
                 secrets.push((variable.to_owned(), secret));
                 continue;
             }

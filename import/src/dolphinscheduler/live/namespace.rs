@@ -64,6 +64,9 @@ impl<'a> Namespace<'a> {
             draft.keys.set("alerts", alerts);
         }
         for draft::Task { work, notes, .. } in &mut draft.tasks {
+            if work.contains("vars['remora-url']") {
+                self.unset.variables.insert("remora-url".to_owned());
+            }
             self.pools.extend(work.text("pool").map(str::to_owned));
             let secrets = work
                 .map("secrets")
@@ -140,7 +143,10 @@ impl<'a> Namespace<'a> {
 
     fn ask_for(&mut self, secret: &str, notes: &mut Vec<(Topic, String)>) {
         self.unset.secrets.insert(secret.to_owned());
-        notes.push((Topic::Supply, format!("the secret `{secret}`")));
+        let note = format!("the secret `{secret}`");
+        if !notes.iter().any(|(_, other)| other.starts_with(&note)) {
+            notes.push((Topic::Supply, note));
+        }
     }
 
     /// Whoever rewrites a task needs its resources too.
