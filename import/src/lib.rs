@@ -7,6 +7,7 @@
 //!
 //! This crate is internal to Remora. Only `remora-plugin-sdk` is a public Rust API.
 
+pub mod airflow;
 pub mod crontab;
 pub mod dolphinscheduler;
 mod draft;

@@ -10,6 +10,8 @@ pub enum Node {
     #[from(skip)]
     List(Vec<Node>),
     Map(Map),
+    /// For what the others cannot hold: null, a fraction, or an empty list or map that must stay.
+    Json(serde_json::Value),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -118,7 +120,7 @@ impl Node {
             Self::Text(text) => text.contains(part),
             Self::List(items) => items.iter().any(|item| item.contains(part)),
             Self::Map(map) => map.contains(part),
-            Self::Number(_) | Self::Boolean(_) => false,
+            Self::Number(_) | Self::Boolean(_) | Self::Json(_) => false,
         }
     }
 
@@ -132,6 +134,7 @@ impl Node {
             Self::Text(text) => scalar(text),
             Self::Number(number) => number.to_string(),
             Self::Boolean(truth) => truth.to_string(),
+            Self::Json(json) => json.to_string(),
             Self::List(items) => {
                 let items: Vec<_> = items.iter().map(|item| item.on_one_line(true)).collect();
                 format!("[{}]", items.join(", "))

@@ -1,5 +1,6 @@
 //! The flags of `remora import`.
 
+pub mod airflow;
 pub mod crontab;
 pub mod cut_over;
 pub mod dolphinscheduler;
@@ -14,6 +15,8 @@ use remora_core::zone::Tz;
 pub enum Source {
     /// Import from a running DolphinScheduler 2 or 3, or from its exports
     Dolphinscheduler(dolphinscheduler::Flags),
+    /// Import the DAGs of Airflow 2 or 3
+    Airflow(airflow::Flags),
     /// Import a user's or a system's crontab
     Crontab(crontab::Flags),
     /// Compare the ticks of imported workflows, as their files are now, with those of the originals

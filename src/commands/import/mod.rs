@@ -1,5 +1,6 @@
 //! `remora import`.
 
+mod airflow;
 mod compare;
 mod crontab;
 mod dolphinscheduler;
@@ -23,6 +24,7 @@ pub fn import(source: Source) -> Result<()> {
     let catalog = crate::plugins::catalog();
     match source {
         Source::Dolphinscheduler(flags) => dolphinscheduler::import(flags, &catalog),
+        Source::Airflow(flags) => airflow::import(flags, &catalog),
         Source::Crontab(flags) => crontab::import(flags, &catalog),
         Source::Compare(flags) => compare::compare(flags),
     }
