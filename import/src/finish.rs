@@ -8,6 +8,7 @@ use remora_core::id::WorkflowName;
 use remora_core::workflow::{Catalog, Parsed, Source, Stored, check_together, parse};
 
 use crate::draft::{Resource, Workflow};
+use crate::yaml::Map;
 use crate::{Import, Report};
 
 /// The drafts of one namespace, and what Remora reads in them.
@@ -75,9 +76,33 @@ fn valid_alone(workflow: &mut Workflow, catalog: &Catalog) -> (Parsed, Vec<Range
         let (source, places) = workflow.write();
         let parsed = parse(&source, catalog);
         if !workflow.mend(&parsed.problems, &places) {
-            return (parsed, places);
+            return outline(workflow, catalog).unwrap_or((parsed, places));
         }
     }
+}
+
+/// The workflow without its scripts and their variables, unless it is not valid so. The checks across
+/// files hold all workflows in memory at once, and need none of that.
+fn outline(workflow: &mut Workflow, catalog: &Catalog) -> Option<(Parsed, Vec<Range<usize>>)> {
+    let without_script = |work: &Map| {
+        let mut work = work.clone().without("env");
+        if work.has("run") {
+            work.set("run", "true");
+        } else if let Some(with) = work.map("with").filter(|with| with.has("script")).cloned() {
+            work.set("with", with.without("params").with("script", "select 1"));
+        }
+        work
+    };
+    let mut others = Vec::from_iter(workflow.tasks.iter().map(|task| without_script(&task.work)));
+    let mut swap = |workflow: &mut Workflow| {
+        for (task, other) in workflow.tasks.iter_mut().zip(&mut others) {
+            std::mem::swap(&mut task.work, other);
+        }
+    };
+    swap(workflow);
+    let (source, places) = workflow.write();
+    swap(workflow);
+    Some((parse(&source, catalog), places)).filter(|(parsed, _)| !parsed.has_errors())
 }
 
 /// Returns whether anything was given up.
