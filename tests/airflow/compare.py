@@ -18,8 +18,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1] / "scripts"))
-from cluster import cluster  # noqa: E402
-from support import wait_for  # noqa: E402
+from cluster import cluster
+from support import wait_for
 
 # A Wednesday, on which `example_bash_decorator` does not sleep in.
 DAY = "2025-06-04"
@@ -38,6 +38,7 @@ NOT_RUN = {
     "example_trigger_controller": "needs a scheduler",
     "example_params_ui_tutorial": "needs a person's input",
     "example_custom_weight": "needs its plugin under Airflow's own name",
+    "example_workday_timetable": "needs its plugin under Airflow's own name",
     "example_subdag": "needs a scheduler",
     "example_asset_partition": "needs a scheduler",
 }
@@ -79,6 +80,7 @@ def prepare(site, flags):
         "AIRFLOW_HOME": str(home),
         "AIRFLOW__CORE__DAGS_FOLDER": str(dags),
         "AIRFLOW__CORE__PLUGINS_FOLDER": str(dags / "core/plugins"),
+        "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "600",
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
         "AIRFLOW__LOGGING__LOGGING_LEVEL": "WARNING",
         "AIRFLOW__USAGE_DATA_COLLECTION__ENABLED": "False",
@@ -140,11 +142,18 @@ def start_runs(site, dags, flags):
     return sorted((it for it in runs if not it["parent"]), key=lambda it: it["id"])
 
 
+def wait(site, run):
+    """Until the run has ended, in whatever state."""
+    subprocess.run([site.binary, "wait", str(run)], env=site.env, capture_output=True, check=False)
+
+
 def result(site, run, task):
     """A task of Remora's, in Airflow's terms."""
     outputs = dict(task["outputs"])
     state = "skipped" if outputs.pop("skipped", None) else STATES.get(task["state"], task["state"])
-    outputs |= {k: str(v) for k, v in json.loads(outputs.get("xcom", "{}")).items() if k not in outputs}
+    outputs |= {
+        k: str(v) for k, v in json.loads(outputs.get("xcom", "{}")).items() if k not in outputs
+    }
     if state == "success" and task["attempts"] and "return_value" not in outputs:
         lines = site.remora("logs", str(run["id"]), task["name"]).splitlines()
         outputs["return_value"] = lines[-1].rstrip() if lines else ""
@@ -152,7 +161,7 @@ def result(site, run, task):
 
 
 def differences(site, run, expected, sql_tasks):
-    subprocess.run([site.binary, "wait", str(run["id"])], env=site.env, capture_output=True)
+    wait(site, run["id"])
     tasks = {it["name"]: it for it in site.status(str(run["id"]))["tasks"]}
     for name, theirs in expected.items():
         task = tasks.get(name.replace(".", "-")) or tasks[name.split("[")[0].replace(".", "-")]
@@ -171,7 +180,7 @@ def check_failures(site, python):
     """What code cannot reach fails with its name. This runs on the plain Python."""
     site.remora("var", "set", "airflow_python", str(python))
     run = site.remora("trigger", "unreachable")
-    subprocess.run([site.binary, "wait", run], env=site.env, capture_output=True)
+    wait(site, run)
     reasons = {it["name"]: it["reason"] or "" for it in site.status(run)["tasks"]}
     words = {"variable": "AIRFLOW_VAR_BUCKET", "run": "dag_run.queued_at", "large": "48 KiB"}
     return [f"{name}: {reasons[name]!r}" for name, it in words.items() if it not in reasons[name]]
@@ -180,9 +189,14 @@ def check_failures(site, python):
 def record(site, python, flags, description, results):
     port = site.database_url.rpartition(":")[2].partition("/")[0]
     text = description.read_text().replace(str(flags.folder), "/opt/airflow")
-    text = text.replace(str(python), "/opt/airflow/bin/python").replace(f'"port":{port}', '"port":5432')
+    text = text.replace(str(python), "/opt/airflow/bin/python").replace(
+        f'"port":{port}', '"port":5432'
+    )
     (HERE / f"recorded/airflow{flags.version}.jsonl").write_text(text)
-    lines = [f"{json.dumps(key)}: {json.dumps(it, sort_keys=True)}" for key, it in sorted(results.items())]
+    lines = [
+        f"{json.dumps(key)}: {json.dumps(it, sort_keys=True)}"
+        for key, it in sorted(results.items())
+    ]
     (HERE / f"recorded/results{flags.version}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
@@ -208,12 +222,14 @@ def compare(site, flags):
     secrets = SECRETS | {"warehouse-password": password, "warehouse-uri": site.database_url}
     for name, value in secrets.items():
         command = [site.binary, "secret", "set", name]
-        subprocess.run(command, input=value, text=True, env=site.env, check=True, capture_output=True)
+        subprocess.run(
+            command, input=value, text=True, env=site.env, check=True, capture_output=True
+        )
     site.remora("var", "set", "airflow_python", str(warm_python(site, python, flags)))
     runs = start_runs(site, {k: v for k, v in dags.items() if k not in incomplete}, flags)
     # Both sides of `warehouse` write to one table.
     for run in runs if flags.set == "own" else ():
-        subprocess.run([site.binary, "wait", str(run["id"])], env=site.env, capture_output=True)
+        wait(site, run["id"])
 
     def key(run):
         return dags[run["workflow"]]["id"], run["scheduled_at"]

@@ -4,6 +4,7 @@ Runs DAGs in Airflow itself, and writes each task's state and XComs. RUNS is a J
 run's file, DAG and tick.
 """
 
+import importlib
 import json
 import os
 import sys
@@ -27,6 +28,8 @@ if IS_3:
 else:
     from airflow.models import XCom, dagbag
     from airflow.operators import latest_only
+
+    importlib.import_module("airflow.providers.fab.auth_manager.models")
 
 
 def scheduled_interval(table, tick):

@@ -1,7 +1,7 @@
 """Stands in for Airflow's Python, to spare each task the seconds that importing Airflow takes.
 
-    PYTHON warm_python.py --serve SOCKET     imports Airflow, and forks for each request
-    PYTHON warm_python.py SOCKET FILE ARG... runs FILE there, with this environment, folder and output
+PYTHON warm_python.py --serve SOCKET     imports Airflow, and forks for each request
+PYTHON warm_python.py SOCKET FILE ARG... runs FILE there, with this environment, folder and output
 """
 
 import json

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import dis
 import enum
 import functools
 import hashlib
@@ -31,7 +32,10 @@ FORMAT = 1
 TICKS = 20
 Json = Any
 SECRET = {"secret": True}
-SECRET_NAME = re.compile(r"(?i)pass(word|wd|phrase)|pwd|secret|token|authoriz|credential|[_-]key$")
+SECRET_NAME = re.compile(
+    r"(?i)pass(word|wd|phrase)|pwd|secret|token|authoriz|credential|webhook"
+    r"|(api|access|account|private|ssh|signing|encryption|license)[_-]?key"
+)
 SECRET_IN_URL = re.compile(r"(?i)://[^/\s:@]*:[^@\s/${]+@|(password|token|secret|key)=[\w%+/-]{4}")
 # The names in a task's code that the importer asks about. No other part of the code is written.
 MENTIONS = {
@@ -79,7 +83,8 @@ def class_names(cls: type) -> list[str]:
 
 
 def is_a(thing: Any, name: str) -> bool:
-    return name in class_names(type(thing))
+    cls: type = type(thing)
+    return name in class_names(cls)
 
 
 class Store:
@@ -115,7 +120,9 @@ class Store:
     def count_query(self, *_: Any) -> None:
         """Counts what a DAG's file asks the database, other than variables and connections."""
         frames = (frame for frame, _ in traceback.walk_stack(None))
-        self.queries += not any("secrets" in it.f_globals["__name__"] for it in frames if "__name__" in it.f_globals)
+        self.queries += not any(
+            "secrets" in it.f_globals["__name__"] for it in frames if "__name__" in it.f_globals
+        )
 
     def read_database(self) -> None:
         def rows(model: str) -> list[Any]:
@@ -262,8 +269,10 @@ class Words:
     def add_code(self, code: types.CodeType, names: Mapping[str, Any]) -> None:
         self.words.update(code.co_names, code.co_varnames[: code.co_argcount])
         self.words.update(code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount])
-        if re.search(r"\bVariable (\S+ )*(set|delete)\b", " ".join(code.co_names)):
-            self.words.add("Variable.set")
+        if "Variable" in code.co_names:
+            steps = " ".join(str(it.argval) for it in dis.get_instructions(code))
+            if re.search(r"\bVariable (set|update|delete)\b", steps):
+                self.words.add("Variable.set")
         for constant in code.co_consts:
             if isinstance(constant, types.CodeType):
                 self.add_code(constant, names)
@@ -370,7 +379,9 @@ class Dag:
         if is_a(value, "PlainXComArg"):
             return {"xcom": {"task": value.operator.task_id, "key": value.key}}
         if is_a(value, "Secret") and value.deploy_type == "env":
-            return self.kubernetes(value.to_env_secret() if value.key else value.to_env_from_secret())
+            return self.kubernetes(
+                value.to_env_secret() if value.key else value.to_env_from_secret()
+            )
         if type(value).__name__.startswith("V1"):
             return self.kubernetes(value, is_template)
         return {"other": type(value).__name__}
@@ -430,7 +441,7 @@ class Dag:
 
     def task(self, task: Any, words: Words) -> Json:
         is_mapped = is_a(task, "MappedOperator")
-        cls = task.operator_class if is_mapped else type(task)
+        cls: type = task.operator_class if is_mapped else type(task)
         given = task.partial_kwargs if is_mapped else task._BaseOperator__init_kwargs
         common = parameters(next(it for it in cls.__mro__ if it.__name__ == "BaseOperator"))
         found: dict[str, Any] = {}
@@ -455,7 +466,6 @@ class Dag:
                 found.pop(name, None)
 
         own = [it for it in cls.__mro__ if not is_airflows(it) and it.__module__ not in STANDARD]
-        is_code = lambda it: callable(it) or hasattr(it, "__get__")  # noqa: E731
         overrides = {name for it in own for name, member in vars(it).items() if is_code(member)}
         overrides |= {name for name in ("execute", "poke") if name in getattr(task, "__dict__", ())}
         sources = [group._expand_input for group in task.iter_mapped_task_groups()]
@@ -486,7 +496,8 @@ class Dag:
             "is_setup": getattr(task, "is_setup", False),
             "is_teardown": getattr(task, "is_teardown", False),
             "fails_run": getattr(task, "on_failure_fail_dagrun", False),
-            "setups": is_lenient and sorted({it.task_id for it in task.get_upstreams_only_setups()}),
+            "setups": is_lenient
+            and sorted({it.task_id for it in task.get_upstreams_only_setups()}),
             "outlets": [condition(it) for it in task.outlets or ()],
             "mentions": sorted(filter(words.has, MENTIONS)),
             "uses": sorted(self.store.find(words.texts, connection_ids)),
@@ -500,8 +511,10 @@ class Dag:
 
         def is_named(name: str) -> bool:
             parts = (text for text in own.texts if len(text) > 2 and text[-1] in "._-")
-            return name in own.texts or name.split(".")[-1] in own.texts or any(
-                name.startswith(part) for part in parts
+            return (
+                name in own.texts
+                or name.split(".")[-1] in own.texts
+                or any(name.startswith(part) for part in parts)
             )
 
         earlier = task.get_flat_relative_ids(upstream=True)
@@ -517,7 +530,8 @@ class Dag:
             facts["reads"] = self.reads(task, words)
         edges = sorted([it.task_id, *sorted(it.upstream_task_ids)] for it in dag.tasks)
         groups = dag.task_group.get_task_group_dict().items()
-        settings = {name: getattr(dag, name, None) for name in dag_parameters(type(dag))}
+        cls: type = type(dag)
+        settings = {name: getattr(dag, name, None) for name in dag_parameters(cls)}
         parent = getattr(dag, "parent_dag", None)
         return {
             "id": dag.dag_id,
@@ -543,6 +557,15 @@ BASES = {"BaseOperator", "AbstractOperator", "Templater", "DAGNode", "Dependency
 BASES |= {"LoggingMixin", "GenericDAGNode", "BaseAsyncOperator"}
 # These stay in the DAG's file, from which a Python task runs.
 PYTHONS_OWN = {"op_args", "op_kwargs", "templates_dict", "kwargs_to_upstream", "outlets"}
+
+
+def is_code(member: Any) -> bool:
+    return callable(member) or hasattr(member, "__get__")
+
+
+def seconds(delta: Any) -> float | None:
+    """Negative for a `relativedelta`, which has no fixed length."""
+    return delta.total_seconds() if isinstance(delta, timedelta) else -1 if delta else None
 
 
 def is_name(value: Any) -> bool:
@@ -578,12 +601,11 @@ def timetable(dag: Any, now: datetime, next_run: datetime | None) -> Json:
         first, period = anchor.timestamp(), delta.total_seconds()
         periods = max(0, (now.timestamp() - first) // period - 1)
         anchor = datetime.fromtimestamp(first + periods * period, timezone.utc)
-    key = (type(table), table.summary, str(zone), str(interval), anchor, end)
-    key += (start if start and start > now - timedelta(days=400) else None,)  # type: ignore
+    recent_start = start if start and start > now - timedelta(days=400) else None
+    key = (type(table), table.summary, str(zone), str(interval), anchor, recent_start, end)
     if key not in STRETCHES or not is_airflows(type(table)):
         times = [now, *clock_changes(zone, now)]
         STRETCHES[key] = [stretch(table, it, anchor or start, end, anchor) for it in times]
-    seconds = lambda it: it.total_seconds() if isinstance(it, timedelta) else it and -1  # noqa: E731
     return {
         "class": type(table).__name__ if is_airflows(type(table)) else "",
         "summary": table.summary if is_airflows(type(table)) else type(table).__name__,

@@ -80,7 +80,18 @@ impl<'a> Estate<'a> {
         super::hosted::VARIABLES.iter().for_each(|name| _ = taken.claim(name));
         let keys = store.variables.keys().chain(store.connections.keys()).chain(store.pools.keys());
         let keys = BTreeSet::from_iter(keys);
-        let names = keys.into_iter().map(|key| (&**key, taken.claim(key))).collect();
+        // A variable from Airflow's environment is found in any case, and is one variable here.
+        let in_lower_case = |key: &str| {
+            let (lower, value) = store.variables.get_key_value(&key.to_lowercase())?;
+            (lower != key && store.variables.get(key) == Some(value) && value.is_some())
+                .then_some(&**lower)
+        };
+        let own = keys.iter().filter(|key| in_lower_case(key).is_none());
+        let mut names = BTreeMap::from_iter(own.map(|key| (&***key, taken.claim(key))));
+        for key in keys {
+            let name = in_lower_case(key).and_then(|lower| names.get(lower)).cloned();
+            names.extend(name.map(|name| (&**key, name)));
+        }
         Ok(Self { airflow, store, dags, plain_variables, names })
     }
 
@@ -123,8 +134,12 @@ impl<'a> Dag<'a> {
         self.takes_conf |= trigger.is_on("conf") && !self.facts.params.contains_key("conf");
         let has_date = trigger.is_on("logical_date") || trigger.is_on("execution_date");
         let is_free = !self.facts.params.contains_key("logical_date");
-        if has_date && is_free && self.facts.timetable.class == "NullTimetable" {
-            (self.takes_date, self.timing) = (true, Timing::at(Moment::given_date()));
+        let has_no_ticks =
+            ["NullTimetable", "OnceTimetable"].contains(&&*self.facts.timetable.class);
+        if has_date && is_free && has_no_ticks {
+            self.takes_date = true;
+            (self.timing.start, self.timing.end) =
+                (Ok(Moment::given_date()), Ok(Moment::given_date()));
         }
     }
 

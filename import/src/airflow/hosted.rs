@@ -1,12 +1,13 @@
 //! Tasks that Airflow's own code runs from the DAG's file, through `run_task.py`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
 use super::description::Task;
 use super::estate::{Dag, Estate};
 use super::flow::may_skip_itself;
+use super::moment::Moment;
 use super::operators::sensors;
 use super::scope::{Scope, Supplies, Variable};
 use crate::text::Text;
@@ -69,7 +70,11 @@ pub fn is_output(key: &str) -> bool {
 
 /// Fails if the task could not do its work outside Airflow.
 fn check(dag: &Dag, task: &Task) -> Result<()> {
-    let mut mentions = task.mentions.iter().filter(|it| !HARMLESS.contains(&&***it));
+    // Only a partitioned DAG has a partition's key, and elsewhere that is a common name.
+    let has_partitions = dag.facts.timetable.class.contains("Partition");
+    let is_harmless =
+        |name: &str| HARMLESS.contains(&name) || name == "partition_key" && !has_partitions;
+    let mut mentions = task.mentions.iter().filter(|it| !is_harmless(it));
     let takes_assets =
         task.is_a("_AssetMainOperator") && (task.mentions.contains("self") || task.is_on("inlets"));
     if let Some(class) = NEED_AIRFLOW.iter().find(|class| task.is_a(class)) {
@@ -90,13 +95,16 @@ pub fn is_known(task: &Task) -> bool {
 }
 
 pub fn work(scope: &mut Scope) -> Result<Map> {
-    let (dag, task) = (scope.dag, scope.task);
+    let (estate, dag, task) = (scope.estate, scope.dag, scope.task);
     check(dag, task)?;
-    let (mut env, mut secrets, mut taken) = (Map::default(), Map::default(), BTreeSet::new());
+    let (mut env, mut secrets, mut taken) = (Map::default(), Map::default(), BTreeMap::new());
     let mut name = |prefix: &str, original: &str| {
         let name = variable_name(prefix, original);
         let cause = || format!("two names that it uses give one environment variable: `{name}`");
-        taken.insert(name.clone()).then(|| name.clone()).ok_or_else(cause)
+        let here = if prefix == "XCOM_" { original.to_owned() } else { estate.name(original) };
+        (*taken.entry(name.clone()).or_insert(here.clone()) == here)
+            .then(|| name.clone())
+            .ok_or_else(cause)
     };
     for id in &task.reads {
         env.set(&name("XCOM_", id)?, Text::expression(dag.reference(id)));
@@ -169,15 +177,18 @@ pub fn template(estate: &Estate, dag: &Dag, supplies: &mut Supplies) -> Map {
     let mut variable = |name, value: &str| Text::expression(supplies.variable(name, value));
     let has_params = dag.takes_conf
         || dag.facts.params.iter().any(|(name, it)| super::params::can_declare(name, it));
+    let start = dag.timing.start.as_ref().ok().filter(|it| !it.is_tick());
+    let time = |moment: &Moment| Text::expression(moment.expression());
     let env = Map::of("AIRFLOW_HOME", variable(home, &airflow.home))
         .with("AIRFLOW_DAGS", variable(dags, &airflow.dags))
         .with("AIRFLOW_FILE", Text::literal(&dag.facts.file))
         .with("AIRFLOW_DAG", Text::literal(&dag.facts.id))
         .with("AIRFLOW_GRAPH", Text::literal(&dag.facts.graph))
         .with_some("AIRFLOW_PARAMS", has_params.then(|| Text::expression("params")))
+        .with_some("AIRFLOW_START", start.map(time))
         .with_some(
-            "AIRFLOW_LOGICAL_DATE",
-            dag.takes_date.then(|| Text::expression("params.logical_date")),
+            "AIRFLOW_END",
+            start.and(dag.timing.end.as_ref().ok()).filter(|it| !it.is_tick()).map(time),
         );
     let settings = Map::of("interpreter", variable(python, &airflow.python))
         .with("file", format!("{FOLDER}/run_task.py"));

@@ -22,8 +22,6 @@ mod timing;
 mod value;
 mod workflow;
 
-use std::collections::BTreeMap;
-
 use remora_core::workflow::Catalog;
 
 pub use self::description::Description;
@@ -31,7 +29,6 @@ use self::estate::Estate;
 use self::scope::Supplies;
 use crate::draft::{Workflow, finish_with};
 use crate::names::Names;
-use crate::original::Original;
 use crate::{Import, Result};
 
 /// Prints a [`Description`], when Airflow's Python runs it.
@@ -68,10 +65,4 @@ pub fn import(description: Description, keep_going: bool, catalog: &Catalog) -> 
     let mut import = finish_with(workflows, resources, catalog);
     import.files.extend(runner.into_iter().flatten());
     Ok(import)
-}
-
-/// The schedule of each DAG that has one, by the DAG's ID.
-pub fn originals(description: &Description) -> BTreeMap<String, Original> {
-    let originals = description.dags.iter().filter_map(timing::original);
-    originals.map(|original| (original.name.clone(), original)).collect()
 }

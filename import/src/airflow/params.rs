@@ -30,8 +30,11 @@ pub fn keys(dag: &Dag, notes: &mut Vec<(Topic, String)>) -> Map {
         let rule = |key: &str| {
             param.get(key).filter(|it| it.is_truthy() || it.number().is_some()).and_then(data)
         };
+        // Here a parameter with no value is null whatever its choices.
+        let choices = param.get("enum").map(Value::items).unwrap_or_default().iter();
+        let choices = choices.filter(|it| !matches!(it, Value::Plain(Json::Null)));
         let rules = Map::default()
-            .with_some("choices", rule("enum"))
+            .with("choices", Vec::from_iter(choices.filter_map(data)))
             .with_some("min", rule("minimum"))
             .with_some("max", rule("maximum"))
             .with_some("description", rule("description"));

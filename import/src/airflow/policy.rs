@@ -33,12 +33,14 @@ pub fn keys(scope: &mut Scope, work: &Map) -> Result<Map> {
     let (dag, task) = (scope.dag, scope.task);
     let is_last = || !dag.order.iter().any(|it| it.needs.contains(&task.id));
     let may_fail = task.is_teardown && !task.fails_run && is_last();
+    // Airflow did not retry a trigger for a failure that it did not wait for.
+    let is_retried = has_a_worker(work) || work.has("workflow") && !work.has("allow_failure");
     let takes_timeout = has_a_worker(work) || work.has("workflow") || work.has("wait_for");
     Ok(Map::default()
         .with_some("for_each", for_each)
         .with_some("allow_failure", may_fail.then_some(true))
         .and(placement)
-        .and(if has_a_worker(work) || work.has("workflow") { retries } else { Map::default() })
+        .and(if is_retried { retries } else { Map::default() })
         .with_some("timeout", timeout.filter(|_| takes_timeout)))
 }
 

@@ -4,6 +4,7 @@
 
     AIRFLOW_DAGS, AIRFLOW_FILE, AIRFLOW_DAG   the folder of DAGs, the file in it, and the DAG's ID
     AIRFLOW_GRAPH                             a digest of the DAG's tasks when it was imported
+    AIRFLOW_START, AIRFLOW_END                the data interval, unless the timetable must give it
     AIRFLOW_PARAMS                            the run's parameters, as JSON
     AIRFLOW_VAR_*, AIRFLOW_CONN_*             the variables and connections that the task may use
     XCOM_*                                    each earlier task that it reads, as JSON
@@ -20,6 +21,7 @@ import asyncio
 import contextlib
 import hashlib
 import importlib
+import inspect
 import json
 import logging
 import math
@@ -151,7 +153,7 @@ class Airflow:
         bag = new_bag(folder, collect_dags=False)
         dag = next((it for it in bag.process_file(path) if it.dag_id == name), None)
         if dag is None:
-            causes = [str(it).strip().splitlines()[-1] for it in bag.import_errors.values()]
+            causes = re.findall(r"(?m)^[\w.]+: .*", "\n".join(bag.import_errors.values()))[-1:]
             raise ImportError(f"{path} gives no DAG `{name}` on this worker. {' '.join(causes)}")
         edges = sorted([it.task_id, *sorted(it.upstream_task_ids)] for it in dag.tasks)
         graph = hashlib.sha256(json.dumps(edges).encode()).hexdigest()[:12]
@@ -161,7 +163,9 @@ class Airflow:
 
     def to_json(self, value: Any) -> Any:
         if self.is_3:
-            return load("airflow.sdk.serde:serialize", "airflow.serialization.serde:serialize")(value)
+            return load("airflow.sdk.serde:serialize", "airflow.serialization.serde:serialize")(
+                value
+            )
         return json.loads(json.dumps(value, cls=load("airflow.utils.json:XComEncoder")))
 
     def from_json(self, value: Any) -> Any:
@@ -301,7 +305,7 @@ def expand(source: Any, context: Any, map_index: int) -> tuple[Mapping[str, Any]
         arguments = resolved(resolved(source.value)[map_index])
         return arguments, set()
     arguments, finished = {}, set()
-    for name, value in reversed(source.value.items()):
+    for name, value in reversed(list(source.value.items())):
         items = resolved(value)
         items = list(items.items()) if isinstance(items, Mapping) else items
         map_index, index = divmod(map_index, len(items))
@@ -310,21 +314,36 @@ def expand(source: Any, context: Any, map_index: int) -> tuple[Mapping[str, Any]
     return arguments, finished
 
 
-def dates(airflow: Airflow, dag: Any) -> dict[str, Any]:
-    """The dates of Airflow's run that starts at this run's tick."""
-    table, parse = (getattr(dag, "parent_dag", None) or dag).timetable, load("pendulum:parse")
-    if airflow.is_3:
-        with contextlib.suppress(ImportError):
-            table = load("airflow.serialization.encoders:coerce_to_core_timetable")(table)
-    tick = os.environ.get("AIRFLOW_LOGICAL_DATE") or os.environ["REMORA_SCHEDULED_AT"]
-    tick, hour = parse(tick).in_timezone("UTC"), timedelta(hours=1)
+def data_interval(table: Any) -> tuple[Any, Any]:
+    """That of Airflow's run that starts at this run's tick."""
+
+    def time(variable: str) -> Any:
+        text = os.environ.get(variable) or os.environ["REMORA_SCHEDULED_AT"]
+        return load("pendulum:parse")(text).in_timezone("UTC").replace(microsecond=0)
+
+    # The workflow's other tasks have these too, also in a run that is not for a tick.
+    if "AIRFLOW_START" in os.environ:
+        return time("AIRFLOW_START"), time("AIRFLOW_END")
+    tick, hour = time("REMORA_SCHEDULED_AT"), timedelta(hours=1)
     interval = table.infer_manual_data_interval(run_after=tick)
-    zone = getattr(table, "_timezone", dag.timezone)
+    zone = getattr(table, "_timezone", tick.tzinfo)
     before, after = (it.astimezone(zone).utcoffset() for it in (tick - hour, tick + hour))
-    if before != after and interval.end != tick:
+    if before != after:
         # Airflow starts a run up to an hour later than Remora when its time is skipped or repeated.
-        interval = table.infer_manual_data_interval(run_after=tick + hour)
-    start, end = interval.start.in_timezone("UTC"), interval.end.in_timezone("UTC")
+        limits = load("airflow.timetables.base:TimeRestriction")(None, None, catchup=True)
+        last = table.infer_manual_data_interval(run_after=tick - 3 * hour)
+        while last.end < tick:
+            run = table.next_dagrun_info(last_automated_data_interval=last, restriction=limits)
+            last = run.data_interval
+        interval = last if last.end <= tick + hour else interval
+    return interval.start.in_timezone("UTC"), interval.end.in_timezone("UTC")
+
+
+def dates(airflow: Airflow, dag: Any) -> dict[str, Any]:
+    table = (getattr(dag, "parent_dag", None) or dag).timetable
+    with contextlib.suppress(ImportError):
+        table = load("airflow.serialization.encoders:coerce_to_core_timetable")(table)
+    start, end = data_interval(table)
     kind = "manual" if type(table).__name__ == "NullTimetable" else "scheduled"
     values = {
         "logical_date": start,
@@ -342,7 +361,7 @@ def dates(airflow: Airflow, dag: Any) -> dict[str, Any]:
         values |= {"execution_date": start, "prev_execution_date": earlier}
         values |= {"next_execution_date": later}
         days |= {"prev_ds": earlier, "next_ds": later}
-        days |= {"yesterday_ds": start - 24 * hour, "tomorrow_ds": start + 24 * hour}
+        days |= {"yesterday_ds": start - timedelta(1), "tomorrow_ds": start + timedelta(1)}
     for name, day in days.items():
         values |= {name: day.strftime("%Y-%m-%d"), f"{name}_nodash": day.strftime("%Y%m%d")}
     return values
@@ -363,7 +382,7 @@ def context_of(airflow: Airflow, task: Any, xcoms: XComs) -> Any:
     shared = {name: values[name] for name in times if name in values} | {"dag_id": dag.dag_id}
     run = Known("dag_run", **shared, conf=conf, run_type=values["run_id"].split("__")[0])
     vars(run).update({it: values[it] for it in ("data_interval_start", "data_interval_end")})
-    vars(run).update(run_after=values["data_interval_end"], team_name=None)
+    vars(run).update(run_after=values["data_interval_end"], team_name=None, external_trigger=False)
     instance = Known("ti", **shared, task=task, task_id=task.task_id, dag_run=run)
     vars(instance).update(xcom_push=xcoms.push, xcom_pull=xcoms.pull, map_index=xcoms.map_index)
     vars(instance).update(try_number=int(os.environ["REMORA_ATTEMPT"]), max_tries=task.retries)
@@ -372,7 +391,10 @@ def context_of(airflow: Airflow, task: Any, xcoms: XComs) -> Any:
     def accessor(name: str) -> Any:
         return airflow.load(f"sdk.execution_time.context:{name}", f"utils.context:{name}")
 
-    load("airflow.sdk.plugins_manager:integrate_macros_plugins", "airflow.plugins_manager:integrate_macros_plugins")()
+    load(
+        "airflow.sdk.plugins_manager:integrate_macros_plugins",
+        "airflow.plugins_manager:integrate_macros_plugins",
+    )()
     values |= {name: Gone(name) for name in GONE}
     values |= {
         "dag": dag,
@@ -385,7 +407,10 @@ def context_of(airflow: Airflow, task: Any, xcoms: XComs) -> Any:
         "inlets": task.inlets,
         "outlets": task.outlets,
         "map_index_template": None,
-        "var": {it: accessor("VariableAccessor")(deserialize_json=it == "json") for it in ("json", "value")},
+        "var": {
+            it: accessor("VariableAccessor")(deserialize_json=it == "json")
+            for it in ("json", "value")
+        },
         "conn": accessor("ConnectionAccessor")(),
     }
     with contextlib.suppress(ImportError):
@@ -413,6 +438,23 @@ def record_skips(task: Any, outputs: dict[str, str]) -> None:
     task.skip, task.skip_all_except = skip, skip_all_except
 
 
+def keep_from_database(task: Any, context: Any) -> None:
+    """Turns off what Airflow's own operators would record in its database, or look up there."""
+
+    if getattr(task, "mode", None) == "reschedule":
+        task.mode = "poke"
+    if getattr(task, "durable", False):
+        task.durable = False
+    # Airflow 2's `@task.bash` renders the command that its function has made, and then records it.
+    if hasattr(task, "refresh_bash_command"):
+        task.refresh_bash_command = lambda _: task.render_template_fields(context)
+    # The importer has seen to it that this function takes no assets.
+    if type(task).__name__ == "_AssetMainOperator":
+        names = inspect.signature(task.python_callable).parameters
+        given = {"context": context, "outlet_events": context["outlet_events"]}
+        task.determine_kwargs = lambda _: {k: v for k, v in given.items() if k in names}
+
+
 def poll_once(task: Any) -> None:
     """Makes a sensor poke once. Its timeout counts the pauses of the tries so far."""
 
@@ -431,7 +473,8 @@ def execute(airflow: Airflow, task: Any, context: Any) -> Any:
         async for event in trigger.run():
             return event.payload
 
-    method, arguments = task.execute, {}
+    method = task.execute
+    arguments: dict[str, Any] = {}
     while True:
         try:
             return method(context, **arguments)
@@ -444,7 +487,9 @@ def execute(airflow: Airflow, task: Any, context: Any) -> Any:
 
 
 def run(airflow: Airflow, flags: argparse.Namespace, outputs: dict[str, str]) -> None:
-    task, map_index = airflow.dag().get_task(flags.task), int(os.environ.get("MAP_INDEX", -1))
+    task, map_index = airflow.dag().get_task(flags.task), int(os.environ.get("MAP_INDEX", "-1"))
+    feeds_a_mapping = not is_expanded(task) and any(task.iter_mapped_dependants())
+    task = task.prepare_for_execution()
     xcoms = XComs(airflow, task, map_index)
     plain = airflow.load("sdk.definitions.xcom_arg:PlainXComArg", "models.xcom_arg:PlainXComArg")
     plain.resolve = lambda this, *_, **__: xcoms.resolve(this)
@@ -456,7 +501,6 @@ def run(airflow: Airflow, flags: argparse.Namespace, outputs: dict[str, str]) ->
         airflow.load(*places).test_mode = True
 
     context = context_of(airflow, task, xcoms)
-    feeds_a_mapping = not is_expanded(task) and any(task.iter_mapped_dependants())
     places = "sdk.execution_time.context", "models.taskinstance"
     with airflow.load(*(f"{it}:set_current_context" for it in places))(context):
         task.render_template_fields(context)
@@ -466,7 +510,7 @@ def run(airflow: Airflow, flags: argparse.Namespace, outputs: dict[str, str]) ->
         os.environ.update(to_variables(context, in_env_var_format=True))
         signal.signal(signal.SIGTERM, lambda *_: (task.on_kill(), sys.exit(FAILED)))
         record_skips(task, outputs)
-        task.mode = "poke" if hasattr(task, "poke") else getattr(task, "mode", None)
+        keep_from_database(task, context)
         if flags.poll:
             poll_once(task)
         if airflow.is_3 and task._pre_execute_hook:
@@ -497,7 +541,9 @@ def outcome(flags: argparse.Namespace, outputs: dict[str, str]) -> int:
         return NOT_YET
     except airflow.error("AirflowSkipException") as skip:
         if not flags.may_skip:
-            raise Unreachable("it skips itself, which the tasks after it do not allow for") from skip
+            raise Unreachable(
+                "it skips itself, which the tasks after it do not allow for"
+            ) from skip
         print(f"The task skips itself. {skip}")
         outputs["skipped"] = "true"
     except (airflow.error("AirflowFailException"), airflow.error("AirflowSensorTimeout")):

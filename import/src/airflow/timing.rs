@@ -72,7 +72,7 @@ impl Timing {
     }
 
     /// For a run whose data interval is one instant.
-    pub fn at(moment: Moment) -> Self {
+    fn at(moment: Moment) -> Self {
         let (start, end) = (Ok(moment.clone()), Ok(moment));
         Self { start, end, has_intervals: false, ticks: None, notes: Vec::new() }
     }

@@ -30,7 +30,7 @@ pub fn import(flags: Flags, catalog: &Catalog) -> Result<()> {
     output::write(&import.map_err(cannot("import from Airflow"))?, target)
 }
 
-pub fn read(file: &Path) -> Result<Description> {
+fn read(file: &Path) -> Result<Description> {
     let input = BufReader::new(File::open(file).map_err(cannot_at("read", file))?);
     Description::read(input).map_err(cannot_at("import", file))
 }

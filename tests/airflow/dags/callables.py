@@ -29,7 +29,11 @@ with dag("values", DAY, params={"limit": 3}, user_defined_macros={"shout": str.u
 
     @task
     def variables():
-        return [Variable.get("bucket"), Variable.get("missing", "no"), len(Variable.get("api_token"))]
+        return [
+            Variable.get("bucket"),
+            Variable.get("missing", "no"),
+            len(Variable.get("api_token")),
+        ]
 
     made = make()
     bash("shell", "echo 12") >> use(made["pair"], made["when"])

@@ -32,7 +32,11 @@ with dag("teardowns", DAY):
     for name, command in [("good", "true"), ("broken", "false")]:
         with TaskGroup(name):
             setup = bash("setup", command).as_setup()
-            setup >> bash("work", "false") >> bash("teardown", "echo gone").as_teardown(setups=setup)
+            (
+                setup
+                >> bash("work", "false")
+                >> bash("teardown", "echo gone").as_teardown(setups=setup)
+            )
 
 params = {"region": "eu west", "shards": Param(4, type="integer", minimum=1), "full": False}
 with dag("scripts", DAY, params=params):
@@ -45,7 +49,12 @@ with dag("scripts", DAY, params=params):
     bash("loop", "echo {% for i in range(3) %}{{ task.task_id }}{{ i }} {% endfor %}")
     bash("unset", "echo {{ var.value.get('missing', 'fallback') }}")
     bash("secret", """test "{{ var.value.api_token }}" = "$(echo 0123-nekot | rev)" && echo same""")
-    bash("with_env", 'echo "$DAY $MINE"', env={"DAY": "{{ ds }}", "MINE": "{{ params.x }}"}, params={"x": 7})
+    bash(
+        "with_env",
+        'echo "$DAY $MINE"',
+        env={"DAY": "{{ ds }}", "MINE": "{{ params.x }}"},
+        params={"x": 7},
+    )
     counted = bash("count", "echo first; echo '42 rows  ' >&2")
     counted >> bash("report", "echo \"got {{ ti.xcom_pull(task_ids='count') }}.\"")
     bash("by_code", "exit 7", skip_on_exit_code=[7]) >> bash("after_skip", "echo wrong")

@@ -1,4 +1,4 @@
-"""Airflow DAGs that use connections, or each other. Only `warehouse` is run on both sides."""
+"""Airflow DAGs that use connections, or each other. They are imported, and not run."""
 
 from datetime import timedelta
 
@@ -6,7 +6,6 @@ from airflow.providers.apache.hive.operators.hive import HiveOperator
 from airflow.providers.apache.spark.operators.spark_sql import SparkSqlOperator
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
-from airflow.providers.common.sql.operators.sql import SQLCheckOperator, SQLExecuteQueryOperator
 from airflow.providers.http.operators.http import HttpOperator
 from airflow.timetables.interval import CronDataIntervalTimetable
 from either import (
@@ -23,28 +22,9 @@ from either import (
 from kubernetes.client import models as k8s
 
 
-def sql(name, statements, **more):
-    return SQLExecuteQueryOperator(task_id=name, conn_id="warehouse", sql=statements, **more)
-
-
-with dag("warehouse", "2025-06-01", schedule="@daily", params={"rows": 2}):
-    table = "sales_{{ ds_nodash }}"
-    create = sql("create", [f"drop table if exists {table}", f"create table {table} (d date, t text)"])
-    fill = sql(
-        "fill",
-        f"""
-        insert into {table}
-        select date '{{{{ ds }}}}' + n, 'it''s {{{{ var.value.bucket }}}} 100%%' || %(mark)s
-        from generate_series(1, {{{{ params.rows }}}}) n
-        """,
-        parameters={"mark": ":x"},
-    )
-    read = sql("read", f"select string_agg(d || t, '|' order by d) from {table}")
-    check = SQLCheckOperator(task_id="check", conn_id="warehouse", sql=f"select count(*) = 2 from {table}")
-    create >> fill >> [read, check]
-    task(lambda rows: rows[0][0], task_id="text")(read.output)
-
-with dag("engines", max_active_runs=1, dagrun_timeout=timedelta(hours=2), default_args={"owner": "sales"}):
+with dag(
+    "engines", max_active_runs=1, dagrun_timeout=timedelta(hours=2), default_args={"owner": "sales"}
+):
     HttpOperator(task_id="post", http_conn_id="api", endpoint="jobs/{{ ds }}", data='{"a": 1}')
     HttpOperator(task_id="get", http_conn_id="api", method="GET", data={"day": "{{ ds }}"})
     SparkSubmitOperator(
@@ -64,7 +44,9 @@ with dag("engines", max_active_runs=1, dagrun_timeout=timedelta(hours=2), defaul
         queue="hadoop",
         priority_weight=5,
     )
-    SparkSqlOperator(task_id="spark_sql", master="local", sql="select * from t where d = '{{ ds }}'")
+    SparkSqlOperator(
+        task_id="spark_sql", master="local", sql="select * from t where d = '{{ ds }}'"
+    )
     HiveOperator(
         task_id="hive",
         hive_cli_conn_id="lake",
@@ -130,27 +112,7 @@ with dag("doubtful", on_failure_callback=print):
     bash("filtered", "echo {{ ds | wordcount }}")
     bash("called_back", "true", on_success_callback=print)
     bash("patient", "true", wait_for_downstream=True)
-    ExternalTaskSensor(task_id="computed", external_dag_id="producer", execution_date_fn=lambda it: it)
+    ExternalTaskSensor(
+        task_id="computed", external_dag_id="producer", execution_date_fn=lambda it: it
+    )
     task(lambda prev_start_date_success: None, task_id="looks_back")()
-
-# What these reach for, only a run finds out.
-with dag("unreachable"):
-
-    @task
-    def variable():
-        return Variable.get("BUCKET".lower(), "a wrong default")
-
-    @task
-    def run(dag_run):
-        try:
-            return dag_run.queued_at
-        except Exception:
-            return "swallowed"
-
-    @task
-    def large():
-        return "x" * 50_000
-
-    variable()
-    run()
-    task(lambda it: None, task_id="reader")(large())

@@ -110,7 +110,9 @@ pub fn sensor(scope: &mut Scope) -> Result<Map> {
         "external_task_id",
     ]);
     let target = scope.estate.dag(scope.constant("external_dag_id")?.ok_or("it names no DAG")?)?;
-    if states(scope, "allowed_states", "success") != ["success"] {
+    if scope.is_on("execution_date_fn") {
+        return Err("only its `execution_date_fn` knows which run it waits for".to_owned());
+    } else if states(scope, "allowed_states", "success") != ["success"] {
         return Err("it waits for another state than success".to_owned());
     } else if scope.is_on("failed_states") {
         scope.differs("if what it waits for fails, it goes on waiting until that is repaired or its timeout passes");
