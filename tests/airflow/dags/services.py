@@ -21,7 +21,6 @@ from either import (
 )
 from kubernetes.client import models as k8s
 
-
 with dag(
     "engines", max_active_runs=1, dagrun_timeout=timedelta(hours=2), default_args={"owner": "sales"}
 ):
