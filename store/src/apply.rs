@@ -235,11 +235,14 @@ impl Apply<'_> {
         self.record_origin(tx, draft, &mut applied).await?;
         applied.is_disabled =
             current.as_ref().is_some_and(|it| it.state == WorkflowState::Disabled);
-        if current.is_none()
-            && workflow.starts_disabled
-            && let Some(created) = workflows::lock(tx, self.namespace, &workflow.name).await?
-        {
-            workflows::set_state(tx, &created, WorkflowState::Disabled, self.by).await?;
+        if current.is_none() && workflow.starts_disabled {
+            // Not through `workflows::lock`, which would first run the ticks since a past `start`.
+            let disable = scalar!(
+                "update workflows set state = 'disabled'
+                 where namespace = $self.namespace and name = $workflow.name returning id"
+            );
+            let id: i64 = disable.one(&mut *tx).await?;
+            Subject::Workflow(id).audit(tx, self.by, "disabled it").await?;
             applied.is_disabled = true;
         }
         applied.warning = workflow.calendar.as_ref().and_then(crate::calendars::warning);
