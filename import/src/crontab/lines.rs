@@ -47,6 +47,7 @@ impl<'a> Line<'a> {
                      start with seconds, also add a `*` for the year, and number Sunday 0")
             }
             Some(entry) => Ok(Self::Entry(entry)),
+            None if line.contains('\u{1b}') => Err("has a terminal's colour codes"),
             None if line.starts_with("export ") => Err("has `export`, which cron does not take"),
             None if line.starts_with(['$', '{', '<', '%']) => {
                 Err("starts with a template's placeholder: import the crontab as it is installed")

@@ -42,6 +42,9 @@ pub fn translate(when: &str, daemon: Option<Daemon>, seed: u32) -> Result<Cron> 
         (rewrite(MINUTE, minute), rewrite(HOUR, hour), rewrite(MONTH, month));
     let (mut day, mut weekday) = (rewrite(DAY, day), rewrite(WEEKDAY, weekday));
     let is_any = |field: &str| ["*", "?"].contains(&field);
+    if daemon == Some(Daemon::Busybox) && day.split(',').any(is_any) {
+        day = "*".to_owned();
+    }
     if daemon == Some(Daemon::Busybox) && weekdays(&weekday)?.len() == 7 {
         weekday = "*".to_owned();
     }

@@ -70,6 +70,7 @@ pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: 
                 let catchup = if kind.is_some() { "all" } else { "none" };
                 keys.set("schedule", ticks.with("catchup", catchup).with("overlap", overlap));
                 keys.set("starts_disabled", true);
+                note_on_clock_changes(workflow, zone, now).into_iter().for_each(&mut differs);
             }
             Err(cause) => {
                 differs(format!("it has no schedule, in place of `{}`: {cause}", schedule.crontab))
@@ -87,6 +88,12 @@ pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: 
     }
     keys.with_some("max_active_runs", (overlap != "allow").then_some(1))
         .with_some("deadline", (minutes > 0).then(|| format!("{minutes}m")))
+}
+
+fn note_on_clock_changes(workflow: &Workflow, timezone: Tz, now: Timestamp) -> Option<String> {
+    let cron: Cron = cron::normalise(&workflow.schedule.as_ref()?.crontab).parse().ok()?;
+    let here = remora_core::schedule::Schedule { timezone, ..cron.into() };
+    crate::ticks::note_on_clock_changes(&original(workflow, Some(timezone))?.schedule, &here, now)
 }
 
 fn ticks(schedule: &Schedule, zone: Tz, now: Timestamp) -> Result<Map> {

@@ -68,8 +68,9 @@ pub(super) fn pattern(
     };
     let values = |field: &Field, text: &str| field.values(text, daemon, picked);
     let is_last_day = matches!(day, "L" | "$") && daemon != Some(Daemon::Busybox);
-    let days = if is_last_day { BTreeSet::new() } else { values(&DAY, day)? };
     let weekdays = BTreeSet::from_iter(values(&WEEKDAY, weekday)?.into_iter().map(|it| it % 7));
+    let on_other_days = unexplained(picked, |at| weekdays.contains(&(WEEKDAY.of)(at)));
+    let days = if is_last_day { BTreeSet::new() } else { DAY.values(day, daemon, &on_other_days)? };
     let (months, years) = (values(&MONTH, month)?, values(&YEAR, year)?);
     let needs_both = match daemon {
         // BusyBox has a day 0, which only a star includes.
@@ -101,6 +102,15 @@ pub(super) fn pattern(
     })
 }
 
+/// The times that only a `~` can have picked, or else all.
+fn unexplained(
+    picked: &[NaiveDateTime],
+    is_explained: impl Fn(&NaiveDateTime) -> bool,
+) -> Vec<NaiveDateTime> {
+    let rest = Vec::from_iter(picked.iter().copied().filter(|at| !is_explained(at)));
+    if rest.is_empty() { picked.to_vec() } else { rest }
+}
+
 impl Field {
     fn values(
         &self,
@@ -109,7 +119,9 @@ impl Field {
         picked: &[NaiveDateTime],
     ) -> Result<BTreeSet<u32>> {
         let mut values = BTreeSet::new();
-        for item in text.split(',') {
+        let (random, fixed): (Vec<_>, Vec<_>) = text.split(',').partition(|it| it.contains('~'));
+        for item in fixed.into_iter().chain(random) {
+            let picked = &unexplained(picked, |at| values.contains(&(self.of)(at)));
             let of_item = self.item(item, daemon, picked).ok_or_else(|| {
                 let is_for_busybox = self.item(item, Some(Daemon::Busybox), picked).is_some();
                 match daemon.is_none() && is_for_busybox {

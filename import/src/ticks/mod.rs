@@ -18,7 +18,7 @@ use serde::Serialize;
 
 use self::pattern::{Pattern, Zone};
 use crate::Result;
-use crate::original::{self, Stretch, Tick};
+use crate::original::{self, Stretch};
 
 /// How far ahead each date and each change of the clocks is looked at.
 const HORIZON: TimeDelta = TimeDelta::days(366);
@@ -31,8 +31,21 @@ const TICKS_AROUND_A_CHANGE: usize = 400;
 /// What a workflow file says now.
 pub struct Imported<'a> {
     pub schedule: Option<&'a Schedule>,
-    /// The date that the run for a tick gives its tasks in place of the original's.
-    pub date_of: &'a dyn Fn(Timestamp) -> Result<NaiveDate>,
+    /// The date that the run for a tick gives its tasks in place of the original's, if that can be told.
+    pub date_of: &'a dyn Fn(Timestamp) -> Result<Option<NaiveDate>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Tick {
+    pub at: Timestamp,
+    /// The date that its run stands for.
+    pub date: Option<NaiveDate>,
+}
+
+impl Tick {
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.at == other.at && self.date.zip(other.date).is_none_or(|(one, other)| one == other)
+    }
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -134,7 +147,7 @@ fn compare_pattern(
     count: usize,
 ) -> Result<Comparison> {
     let theirs = |after| successors(pattern.next_after(after), |&at| pattern.next_after(at));
-    let tick = |at| Tick { at, date: pattern.zone.wall(at).date() };
+    let tick = |at| Tick { at, date: Some(pattern.zone.wall(at).date()) };
     let original = Vec::from_iter(theirs(after).take(count).map(tick));
     let remora = imported.ticks_after(after, count)?;
     let mut parted = partings(&original, &remora);
@@ -173,10 +186,11 @@ fn compare_pattern(
 fn compare_listed(stretches: &[Stretch], imported: &Imported, count: usize) -> Result<Comparison> {
     let (mut parted, mut next) = (Vec::new(), None);
     for Stretch { after, ticks } in stretches {
+        let ticks = Vec::from_iter(ticks.iter().map(|it| Tick { at: it.at, date: Some(it.date) }));
         // One more would show that Remora goes on where a short list says that the original ends.
         let wanted = ticks.len() + usize::from(ticks.len() < original::TICKS_IN_A_STRETCH);
         let mut remora = imported.ticks_after(*after, wanted)?;
-        parted.extend(partings(ticks, &remora));
+        parted.extend(partings(&ticks, &remora));
         remora.truncate(count);
         next.get_or_insert((Vec::from_iter(ticks.iter().copied().take(count)), remora));
     }
@@ -199,7 +213,7 @@ type Parting = (Option<Tick>, Option<Tick>);
 fn partings(mut original: &[Tick], mut remora: &[Tick]) -> Vec<Parting> {
     let (one_has_ended, mut parted) = (original.len() != remora.len(), Vec::new());
     while let ([theirs, ..], [ours, ..]) = (original, remora) {
-        parted.extend((theirs != ours).then_some((Some(*theirs), Some(*ours))));
+        parted.extend((!theirs.agrees_with(ours)).then_some((Some(*theirs), Some(*ours))));
         (original, remora) = (
             &original[usize::from(theirs.at <= ours.at)..],
             &remora[usize::from(ours.at <= theirs.at)..],

@@ -29,9 +29,9 @@ pub fn pattern(
     Ok(Pattern { span: start..=end, ..pattern })
 }
 
-/// Java also takes offsets, such as `GMT+8` and `+08:00`.
+/// Java also takes offsets such as `GMT+8`. It takes one that is written in another way for UTC.
 fn zone(name: &str) -> Result<Zone> {
-    let offset = ["GMT", "UTC", "UT", ""].iter().find_map(|prefix| {
+    let offset = |prefix: &str| {
         let (sign, digits) = name.strip_prefix(prefix)?.split_at_checked(1)?;
         let (hours, minutes) = match digits.split_once(':') {
             Some(parts) => parts,
@@ -45,8 +45,12 @@ fn zone(name: &str) -> Result<Zone> {
             "-" => FixedOffset::west_opt(seconds),
             _ => None,
         }
-    });
-    offset.map_or_else(|| Zone::named(name), |offset| Ok(Zone::Fixed(offset)))
+    };
+    match offset("GMT") {
+        Some(offset) => Ok(Zone::Fixed(offset)),
+        None if offset("UTC").or(offset("")).is_some() => Zone::named("UTC"),
+        None => Zone::named(name),
+    }
 }
 
 fn read(expression: &str, zone: Zone) -> Option<Pattern> {

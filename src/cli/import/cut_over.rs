@@ -17,6 +17,9 @@ pub struct Selection {
     /// Only this workflow, by its name without the namespace. May be repeated
     #[arg(long = "workflow", value_name = "NAME")]
     pub workflows: Vec<String>,
+    /// The ORIGINALS.jsonl of a newer import into another folder [default: that of DIR]
+    #[arg(long, value_name = "FILE")]
+    pub originals: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -19,14 +19,16 @@ pub struct Member {
     pub workflow: Option<Workflow>,
     /// `None` if it had no schedule.
     pub original: Option<Original>,
+    /// What its file has after `x-ds:`, which is how an imported DAG's tasks get Airflow's `ds`.
+    pub ds: Option<String>,
     /// Another workflow waits for its runs, or may.
     pub is_awaited: bool,
 }
 
 pub fn read(selection: &Selection) -> Result<Vec<Member>> {
-    let Selection { dir, namespace, workflows } = selection;
-    let file = dir.join(original::FILE);
-    if !file.exists() && dir.is_dir() {
+    let Selection { dir, namespace, workflows, originals } = selection;
+    let file = originals.clone().unwrap_or(dir.join(original::FILE));
+    if originals.is_none() && !file.exists() && dir.is_dir() {
         refuse!(
             "{} has no {}: name the folder that `remora import` has written, and choose a project with --namespace",
             dir.display(),
@@ -77,19 +79,30 @@ fn of_project(
     let waits = links.filter(|link| link.kind != LinkKind::Workflow);
     let awaited = BTreeSet::from_iter(waits.map(|link| WorkflowName::within(namespace, link.name)));
     let mut members = Vec::new();
-    for workflow in sources.workflows() {
+    let files = sources.files.iter().zip(&sources.parsed);
+    for (file, workflow) in files.flat_map(|(file, it)| it.workflows().map(move |it| (file, it.0)))
+    {
         let original = originals.remove(&workflow.name);
         let original = original.or_else(|| originals.remove(workflow.renamed_from.as_ref()?));
         if original.is_some() || workflow.schedule.is_some() || !workflow.after.is_empty() {
             let name = WorkflowName::within(namespace, &workflow.name);
             let is_awaited = awaited.contains(&name) || !workflow.shared_with.is_empty();
-            members.push(Member { name, workflow: Some(workflow.clone()), original, is_awaited });
+            let ds =
+                file.text.lines().find_map(|line| line.strip_prefix("x-ds:")).map(str::to_owned);
+            members.push(Member {
+                name,
+                workflow: Some(workflow.clone()),
+                original,
+                ds,
+                is_awaited,
+            });
         }
     }
     members.extend(originals.into_iter().map(|(name, original)| Member {
         name: WorkflowName::within(namespace, &name),
         workflow: None,
         original: Some(original),
+        ds: None,
         is_awaited: false,
     }));
     members.sort_by(|a, b| a.name.cmp(&b.name));

@@ -7,6 +7,8 @@ use remora_core::Timestamp;
 use remora_core::backfill::LeftOut;
 use remora_core::id::{RunId, WorkflowName};
 use remora_core::schedule::start_of_day;
+use remora_core::workflow::Workflow;
+use remora_import::ticks::{self, Imported};
 use serde::Serialize;
 
 use super::estate::{self, Member};
@@ -21,8 +23,10 @@ struct TakenOver {
     workflow: String,
     /// How many of the old scheduler's runs are now recorded as succeeded.
     recorded: usize,
-    /// `None` if the old schedule was off, so that it stays disabled.
+    /// `None` if the old schedule was off, or if there is none here.
     enabled: Option<EnabledFrom>,
+    /// The old schedule had ticks to come, and nothing here will run them.
+    is_left_behind: bool,
 }
 
 /// Every step can be repeated, so a take-over that has stopped half-way is simply given again.
@@ -39,8 +43,9 @@ pub async fn take_over(flags: TakeOver, common: Common) -> Result<()> {
     }
     taken.sort_by(|a, b| a.workflow.cmp(&b.workflow));
     show::data(common.json, &taken, |taken| {
-        let row = |TakenOver { workflow, recorded, enabled }: &TakenOver| {
+        let row = |TakenOver { workflow, recorded, enabled, is_left_behind }: &TakenOver| {
             let state = match enabled {
+                None if *is_left_behind => "NOT MOVED: it has no schedule here",
                 None => "stays disabled, as it was off",
                 Some(EnabledFrom { was_enabled: true, .. }) => "was enabled already",
                 Some(_) if flags.dry_run => "would be enabled",
@@ -53,7 +58,7 @@ pub async fn take_over(flags: TakeOver, common: Common) -> Result<()> {
         let header = ["WORKFLOW", "RECORDED", "RUN LATE", "NEXT TICK", "STATE"];
         show::table(header, taken.iter().map(row), "no workflows")
     });
-    Ok(())
+    taken.iter().all(|it| !it.is_left_behind).then_some(()).ok_or(Failure::DidNotSucceed)
 }
 
 fn check(members: &[Member], flags: &TakeOver) -> Result<()> {
@@ -64,14 +69,6 @@ fn check(members: &[Member], flags: &TakeOver) -> Result<()> {
     // This machine's clock may be a little behind the one that the time was read from.
     if flags.at > Utc::now() + chrono::TimeDelta::minutes(1) {
         refuse!("--at is still to come: stop the old schedules first, and give the time of that");
-    }
-    let has_lost_its_schedule = |it: &Member| {
-        was_on(it) == Some(true) && it.workflow.as_ref().is_none_or(|it| !it.starts_by_itself())
-    };
-    if let Some(names) = names(&has_lost_its_schedule) {
-        refuse!(
-            "these had a schedule there, and have none here: {names}. Give them one, or choose the others with --workflow"
-        );
     }
     let is_chosen = flags.assume_on || !flags.selection.workflows.is_empty();
     if let Some(names) = names(&|it| was_on(it).is_none()).filter(|_| !is_chosen) {
@@ -99,7 +96,10 @@ async fn take_over_all(
     flags: &TakeOver,
     dry_run: bool,
 ) -> Result<Vec<TakenOver>> {
-    let is_on = |member: &Member| was_on(member) != Some(false) && member.workflow.is_some();
+    let is_on = |member: &Member| {
+        was_on(member) != Some(false)
+            && member.workflow.as_ref().is_some_and(Workflow::starts_by_itself)
+    };
     let mut taken = Vec::new();
     // All history comes before any run, which may wait for it.
     for member in members {
@@ -111,7 +111,10 @@ async fn take_over_all(
             let planned = client.send(operations::record_runs(namespace, name, &request)).await?;
             recorded = planned.plan.runs.len();
         }
-        taken.push(TakenOver { workflow: member.name.to_string(), recorded, enabled: None });
+        let is_left_behind =
+            was_on(member) != Some(false) && !is_on(member) && has_ticks_to_come(member, flags.at);
+        let workflow = member.name.to_string();
+        taken.push(TakenOver { workflow, recorded, enabled: None, is_left_behind });
     }
     for (member, taken) in members.iter().zip(&mut taken).filter(|(member, _)| is_on(member)) {
         let WorkflowName { namespace, name } = &member.name;
@@ -120,6 +123,15 @@ async fn take_over_all(
         taken.enabled = Some(client.send(request).await?);
     }
     Ok(taken)
+}
+
+/// One whose original cannot be read may have.
+fn has_ticks_to_come(member: &Member, after: Timestamp) -> bool {
+    let nothing = Imported { schedule: None, date_of: &|_| Ok(None) };
+    member.original.as_ref().is_some_and(|original| {
+        !ticks::compare(&original.schedule, &nothing, after, 1)
+            .is_ok_and(|it| it.original.is_empty())
+    })
 }
 
 /// The window that the old scheduler has run, unless it is empty.
@@ -150,7 +162,8 @@ pub async fn hand_back(selection: Selection, common: Common) -> Result<()> {
     for member in members.iter().filter(|member| member.workflow.is_some()) {
         let WorkflowName { namespace, name } = &member.name;
         let disabled = client.send(operations::disable_workflow(namespace, name)).await?;
-        if was_on(member) != Some(false) {
+        // An import since the take-over has found the old schedule off.
+        if was_on(member) != Some(false) || disabled.last_run.is_some() {
             let (workflow, first_tick_left) = (member.name.to_string(), disabled.stopped_at_tick);
             handed.push(HandedBack { workflow, first_tick_left, live_runs: Vec::new() });
         }

@@ -1,8 +1,11 @@
 //! `remora import`, and runs of what it has written.
 
+mod compare;
 mod crontab;
 mod dolphinscheduler;
 mod export;
+mod handover;
+mod report;
 mod rules;
 mod scripts;
 mod task_types;
