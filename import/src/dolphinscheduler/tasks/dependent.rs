@@ -152,6 +152,10 @@ impl Wait {
             scope.remark(
                 "`thisMonthEnd` waits for the first of the month, as DolphinScheduler's does",
             );
+        } else if item.date_value == "last24Hours" && scope.is_before(3, 0) {
+            scope.differs(
+                "`last24Hours` starts at 01:00 yesterday, where 2.0.8 and 2.0.9 took the 24 hours before the run",
+            );
         }
         Ok(Self {
             workflow: scope.name_of(workflow),
