@@ -54,6 +54,8 @@ pub struct RunOutcome {
     /// Why it was left out, or the command was refused.
     pub reason: Option<Text>,
     pub reset_tasks: Vec<String>,
+    /// Those of `reset_tasks` whose outcome is unknown, so that their work may be done twice.
+    pub in_doubt: Vec<String>,
     pub amended: Option<Amended>,
     /// The workflow's latest version, if the run stays on an earlier one.
     pub newer_version: Option<i32>,
@@ -83,7 +85,13 @@ impl RunOutcome {
             name("changed, but kept", changed);
             parts.push(format!("on version {version}"));
         }
+        parts.extend(Self::warning_of(&self.in_doubt));
         parts.extend(self.newer_version.map(|newer| format!("version {newer} is newer")));
         parts.join("; ")
+    }
+
+    pub fn warning_of(in_doubt: &[String]) -> Option<String> {
+        let names = (!in_doubt.is_empty()).then(|| some_of(in_doubt))?;
+        Some(format!("the outcome of {names} is unknown, so work may be done twice"))
     }
 }

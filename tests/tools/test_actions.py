@@ -166,3 +166,8 @@ def test_the_retry_form_says_which_outcome_is_unknown(page, cluster):
     page.goto(f"{cluster.url}/runs/{run}/retry")
     warning = "doubtful (failed): its outcome is unknown, so its work may be done twice"
     expect(page.locator(".preview li")).to_have_text([warning, "plain (failed)"])
+
+    warning = "the outcome of doubtful is unknown, so work may be done twice"
+    page.goto(f"{cluster.url}/matching-runs/retry?workflow=job")
+    expect(page.locator(".preview li")).to_contain_text([warning])
+    assert warning in cluster.remora("retry", "--workflow", "job", "--dry-run")

@@ -70,6 +70,7 @@ async fn retry_as_listed(
         outcome.leave_out(superseded_by(newer));
         return Ok(());
     }
+    outcome.0.in_doubt = run.in_doubt(&plan.reset);
     if body.dry_run {
         return outcome.record(commands::repaired(&sender.api, run.detail.summary, plan).await);
     }
@@ -154,7 +155,7 @@ struct Draft(RunOutcome);
 async fn outcome_of(api: &Authorized, matched: &MatchingRun) -> Result<Option<Draft>> {
     let run = api.store.runs().summary(matched.id).await?;
     Ok(run.map(|RunSummary { id, workflow, date, state, .. }| {
-        let (outcome, (reason, reset_tasks, amended, newer_version)) =
+        let (outcome, (reason, reset_tasks, in_doubt, amended, newer_version)) =
             (Outcome::Done, Default::default());
         Draft(RunOutcome {
             id,
@@ -164,6 +165,7 @@ async fn outcome_of(api: &Authorized, matched: &MatchingRun) -> Result<Option<Dr
             outcome,
             reason,
             reset_tasks,
+            in_doubt,
             amended,
             newer_version,
         })
@@ -173,6 +175,7 @@ async fn outcome_of(api: &Authorized, matched: &MatchingRun) -> Result<Option<Dr
 impl Draft {
     fn leave_out(&mut self, reason: Text) {
         (self.0.outcome, self.0.reason) = (Outcome::LeftOut, Some(reason));
+        self.0.in_doubt.clear();
     }
 
     /// A refusal concerns this run alone. Any other failure ends the request, which can be repeated.
@@ -185,6 +188,7 @@ impl Draft {
             }
             Err(Error { status, failure }) if status.is_client_error() => {
                 (outcome.outcome, outcome.reason) = (Outcome::Refused, Some(failure.message));
+                outcome.in_doubt.clear();
             }
             Err(error) => return Err(error),
         }

@@ -1,6 +1,6 @@
 //! The routes that change a run. Each turns its request into a [`Verb`], and passes on `core`'s answer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use aide::OperationInput;
@@ -9,6 +9,7 @@ use aide::openapi::Operation;
 use axum::extract::FromRequestParts;
 use axum::http::HeaderValue;
 use axum::http::request::Parts;
+use remora_core::attempt::{self, Attempt};
 use remora_core::id::RequestId;
 use remora_core::run::{
     self, Accepted, Actor, Amendment, Command, Plan, Refusal, Relatives, RetryScope, Seen,
@@ -250,6 +251,13 @@ impl UnlockedRun {
         Snapshot { head, workflow: &version.workflow, tasks, attempts, relatives }
     }
 
+    /// Those of these tasks whose work a retry may do a second time.
+    pub fn in_doubt(&self, tasks: &BTreeSet<String>) -> Vec<String> {
+        let latest = BTreeMap::from_iter(self.detail.attempts.iter().map(|it| (&it.task, it)));
+        let is_doubted = |name: &&String| latest.get(name).is_some_and(|it| is_in_doubt(it));
+        tasks.iter().filter(is_doubted).cloned().collect()
+    }
+
     pub fn dry_run(&self, api: &Authorized, verb: Verb) -> Result<Plan> {
         let (actor, head) = (Actor::token(&api.caller.name), &self.detail.head);
         match self.snapshot().decide(&Command::new(actor, head.generation, verb)) {
@@ -258,6 +266,11 @@ impl UnlockedRun {
             Err(refusal) => Err(Error::conflict(refusal.explain(head.id))),
         }
     }
+}
+
+/// Whether a retry after this attempt may do its work a second time.
+pub fn is_in_doubt(attempt: &Attempt) -> bool {
+    matches!(attempt.outcome, Some(attempt::Outcome::Unknown(_))) || attempt.may_still_be_working()
 }
 
 pub(super) async fn repaired(api: &Authorized, run: RunSummary, plan: Plan) -> Result<Repaired> {

@@ -12,7 +12,6 @@ use remora_core::text::Text;
 use remora_core::{some_of, text};
 use serde::Deserialize;
 
-use super::run::is_in_doubt;
 use super::{Field, Form, Preview, Shown, TOUCHED_SHOWN, Values};
 use crate::pages::frame::Frame;
 use crate::pages::sign_in::Fields;
@@ -137,15 +136,8 @@ fn effect(api: &Authorized, run: &UnlockedRun, action: Action) -> std::result::R
 /// With the warnings that the form for a single run gives.
 fn retry_effect(run: &UnlockedRun, reset: &BTreeSet<String>) -> Text {
     let head = &run.detail.head;
-    let latest = BTreeMap::from_iter(run.detail.attempts.iter().map(|it| (&it.task, it)));
-    let in_doubt = Vec::from_iter(
-        reset.iter().filter(|name| latest.get(name).is_some_and(|it| is_in_doubt(it))),
-    );
     let mut parts = vec![Text::from(format!("to run again: {}", some_of(&Vec::from_iter(reset))))];
-    if !in_doubt.is_empty() {
-        let names = some_of(&in_doubt);
-        parts.push(format!("the outcome of {names} is unknown, so work may be done twice").into());
-    }
+    parts.extend(RunOutcome::warning_of(&run.in_doubt(reset)).map(Text::from));
     if head.state.is_paused() {
         let paused = text::run(head.pausing_parent().unwrap_or(head.id));
         parts.push(text!("nothing starts until ", paused, " is resumed"));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use remora_core::attempt::{Attempt, Outcome};
+use remora_core::attempt::Attempt;
 use remora_core::run::{
     Action, Marked, Plan, RetryScope, RunState, TaskRun, TaskState, Verb, superseded_by,
 };
@@ -14,7 +14,7 @@ use serde::Deserialize;
 use super::{Field, Form, FormAction, Input, NextPage, Preview, Values, amendment, effects};
 use crate::pages::{show, to};
 use crate::prelude::*;
-use crate::v1::commands::{Sender, UnlockedRun};
+use crate::v1::commands::{Sender, UnlockedRun, is_in_doubt};
 use crate::v1::idempotency::IdempotentId;
 use crate::v1::{amendments, runs};
 
@@ -290,11 +290,6 @@ impl OnRun {
 
 fn is_amended(values: &Values) -> bool {
     ["version", "params", "current_vars"].iter().any(|it| values.get(it).is_some())
-}
-
-/// Whether a retry after this attempt may do its work a second time.
-pub(super) fn is_in_doubt(attempt: &Attempt) -> bool {
-    matches!(attempt.outcome, Some(Outcome::Unknown(_))) || attempt.may_still_be_working()
 }
 
 fn to_be_retried(task: &TaskRun, latest: Option<&Attempt>) -> Text {
