@@ -41,6 +41,8 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("upkeep", include_str!("../../migrations/0024_upkeep.sql")),
     ("exports", include_str!("../../migrations/0025_exports.sql")),
     ("pages", include_str!("../../migrations/0026_pages.sql")),
+    ("commits", include_str!("../../migrations/0027_commits.sql")),
+    ("large runs", include_str!("../../migrations/0028_large_runs.sql")),
 ];
 
 /// Longer than the statement timeout, so it fires only for a connection that has gone silent.

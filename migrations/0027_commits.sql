@@ -1,0 +1,1 @@
+-- Fewer round trips for a batch.

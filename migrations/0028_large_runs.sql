@@ -1,0 +1,1 @@
+-- Large runs are changed in bounded steps.
