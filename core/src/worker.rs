@@ -44,6 +44,10 @@ pub struct Offer {
     pub users: BTreeSet<String>,
     /// The plugins whose capabilities are the same for every task.
     pub fixed_capabilities: BTreeMap<String, Capabilities>,
+    /// The plugins that would be among those, if each task did not have to declare whether it is
+    /// unrepeatable. A sensor's try never is.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub capabilities_of_tries: BTreeMap<String, Capabilities>,
     /// The features of each plugin that has any.
     pub features: BTreeMap<String, Features>,
     /// The features of the worker itself.

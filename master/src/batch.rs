@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use remora_core::Timestamp;
 use remora_core::attempt::Attempt;
-use remora_core::batch::{Applied, Dispatch, RunStorage, Size, apply_events};
+use remora_core::batch::{Applied, Dispatch, FetchLimits, RunStorage, Size, apply_events};
 use remora_core::id::{AttemptId, RunId, WorkerId};
 use remora_core::log::Chunk;
 use remora_core::run::{Changes, TaskState};
-use remora_store::{Batch, Hint, Result, Version, Writer};
+use remora_store::{Batch, Fetch, Hint, Result, Version, Writer};
 use tokio::time::Instant;
 
 use crate::Master;
@@ -53,30 +53,38 @@ pub async fn transact(
     dispatch: Option<&mut Dispatch>,
 ) -> Result<Committed> {
     let started = Instant::now();
-    let mut batch = writer.batch().await?;
     let (size, except) = match lane {
         Lane::Shared { except } => (Size::Bounded, except),
-        Lane::Large(run) => {
-            batch.lock(&[run].into()).await?;
-            // Counted in advance, since a commit that kills its master cannot be counted afterwards.
-            if batch.run(run).is_some() {
-                master.store.commit_failures().count(run, UNFINISHED).await?;
-            }
-            (Size::Unbounded, &[][..])
-        }
+        Lane::Large(_) => (Size::Unbounded, &[][..]),
     };
     let is_allowed = |it: &Submission| master.may_apply(&it.event) && !except.contains(&it.run);
     let mut is_applied = Vec::from_iter(submissions.iter().map(is_allowed));
+    let events = Vec::from_iter(chosen(submissions, &is_applied).map(|it| (it.run, &it.event)));
+    let links = master.links.by_stream();
+    let fetch = dispatch.as_ref().filter(|_| !links.is_empty()).map(|dispatch| Fetch {
+        streams: links.keys().copied().collect(),
+        limits: FetchLimits::first(0),
+        except: dispatch.except.clone(),
+    });
+    let mut batch = writer.batch_for(&events, fetch).await?;
+    if let Lane::Large(run) = lane {
+        batch.lock(&[run].into()).await?;
+        // Counted in advance, since a commit that kills its master cannot be counted afterwards.
+        if batch.run(run).is_some() {
+            master.store.commit_failures().count(run, UNFINISHED).await?;
+        }
+    }
+    // The database may have changed while the batch waited for its connection.
+    zip(&mut is_applied, submissions).for_each(|(flag, it)| *flag &= master.may_apply(&it.event));
     let events = chosen(submissions, &is_applied).map(|it| (it.run, &it.event)).collect();
     let Applied { runs, large, mut changes } =
         apply_events(&mut batch, events, size, clock).await?;
     zip(&mut is_applied, submissions).for_each(|(flag, it)| *flag &= runs.contains(&it.run));
     let logs: Vec<_> = chosen(submissions, &is_applied).filter_map(log_of).collect();
-    batch.append_logs(&logs).await?;
+    batch.append_logs(&logs);
 
     let (mut queued_since, mut own_workers) = (Vec::new(), &BTreeSet::new());
     if let Some(dispatch) = dispatch {
-        let links = master.links.by_stream();
         let workers = links.iter().map(|(&stream, it)| (stream, (&it.holder, &it.offer))).collect();
         let placed = dispatch.place(&mut batch, &workers).await?;
         queued_since.extend(placed.iter().filter_map(|it| it.queued_since));

@@ -104,7 +104,7 @@ pub async fn run(master: Arc<Master>, writer: Writer, mut inbox: mpsc::Receiver<
             _ = inbox.recv_many(&mut batch, room), if room > 0 => {}
             () = master.wake.committer.notified() => {}
             () = sleep(pause_for_lock.unwrap_or_default()), if pause_for_lock.is_some() => {}
-            () = sleep(SLOW_POLL) => committer.writer.clear_cache(),
+            () = sleep(SLOW_POLL) => committer.writer.note_idleness(),
         }
         if slow_poll.elapsed() >= SLOW_POLL {
             slow_poll = Instant::now();

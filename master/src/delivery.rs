@@ -4,14 +4,19 @@
 //! stream never go back in time, whichever master made the commits.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use remora_core::attempt::{Orders, ProcessOrder};
 use remora_core::id::{AttemptId, WorkerId};
 use remora_proto::to_worker::Message;
-use remora_store::{AttemptSnapshot, Withheld, Writer};
+use remora_store::{AttemptSnapshot, Writer};
 
 use crate::links::{Link, SentOrders};
+use crate::receipts::Seals;
 use crate::{Master, wire};
+
+/// Attempts as they were last committed. `None` for one that nobody has anything to do about.
+type Latest = BTreeMap<AttemptId, Option<Box<AttemptSnapshot>>>;
 
 /// What a commit can tell of an attempt that it has changed, to save reading it again.
 pub enum ChangedAttempt {
@@ -43,58 +48,60 @@ impl Master {
         {
             room.send(stale);
         }
-        let mut latest = BTreeMap::new();
+        let mut known = Latest::new();
         for (id, attempt) in changed {
             match attempt {
-                ChangedAttempt::Done => _ = latest.insert(id, None),
-                ChangedAttempt::Snapshot(snapshot) => _ = latest.insert(id, Some(*snapshot)),
+                ChangedAttempt::Done => _ = known.insert(id, None),
+                ChangedAttempt::Snapshot(snapshot) => _ = known.insert(id, Some(snapshot)),
                 ChangedAttempt::Unread => _ = unread.insert(id),
             }
         }
+        // First, so that the next task does not wait for a read about others.
+        self.send_orders(&links, &known, &BTreeSet::new());
+        if unread.is_empty() && page.is_none() {
+            return true;
+        }
 
-        let mut withheld = Withheld::default();
-        if !unread.is_empty() || page.is_some() {
-            let ids = Vec::from_iter(unread);
-            let reading = async {
-                let workers = Vec::from_iter(links.iter().map(|link| link.holder.worker));
-                withheld = self.store.recovery().withheld(&workers, &ids).await?;
-                writer.snapshots(&ids).await
-            };
-            let Some(read) = self.try_or_log("read orders", reading).await else {
-                self.links.mark_stale();
-                return false;
-            };
-            latest.extend(ids.into_iter().map(|id| (id, None)));
-            for (id, snapshot) in read {
-                match snapshot {
-                    Ok(snapshot) => _ = latest.insert(id, Some(snapshot)),
-                    // Keep the attempt's last orders: without any, the worker kills its process.
-                    Err(error) => {
-                        latest.remove(&id);
-                        self.log_error(&format!("read the orders of run {}", id.run), &error);
-                    }
+        let ids = Vec::from_iter(unread);
+        let workers = Vec::from_iter(links.iter().map(|link| link.holder.worker));
+        let reading = self.try_or_log("read orders", writer.snapshots(&workers, &ids));
+        let Some((withheld, read)) = reading.await else {
+            self.links.mark_stale();
+            return false;
+        };
+        let mut latest = Latest::from_iter(ids.into_iter().map(|id| (id, None)));
+        for (id, snapshot) in read {
+            match snapshot {
+                Ok(snapshot) => _ = latest.insert(id, Some(Box::new(snapshot))),
+                // Keep the attempt's last orders: without any, the worker kills its process.
+                Err(error) => {
+                    latest.remove(&id);
+                    self.log_error(&format!("read the orders of run {}", id.run), &error);
                 }
             }
         }
-
         latest.retain(|id, _| !withheld.attempts.contains(id));
-
-        let mut by_worker = BTreeMap::<WorkerId, Vec<_>>::new();
-        for (&id, snapshot) in &latest {
-            let Some(AttemptSnapshot { attempt, .. }) = snapshot else { continue };
-            for worker in attempt.watcher.iter().map(|it| it.worker).chain([attempt.host]) {
-                by_worker.entry(worker).or_default().push(id);
-            }
-        }
-        // Once its worker has sent the receipts, such a link is marked stale and gets its orders.
-        for link in links.iter().filter(|link| !withheld.workers.contains(&link.holder.worker)) {
-            let own = by_worker.get(&link.holder.worker).map_or(&[][..], Vec::as_slice);
-            link.send(self.changed_orders(link, own, &latest));
-        }
+        // Once its worker has sent the receipts, a withheld link is marked stale and gets its orders.
+        self.send_orders(&links, &latest, &withheld.workers);
         if let Some(page) = page {
             _ = page.delivered.send(withheld);
         }
         true
+    }
+
+    fn send_orders(&self, links: &[Arc<Link>], latest: &Latest, except: &BTreeSet<WorkerId>) {
+        let mut by_worker = BTreeMap::<WorkerId, Vec<_>>::new();
+        for (&id, snapshot) in latest {
+            let Some(AttemptSnapshot { attempt, .. }) = snapshot.as_deref() else { continue };
+            for worker in attempt.watcher.iter().map(|it| it.worker).chain([attempt.host]) {
+                by_worker.entry(worker).or_default().push(id);
+            }
+        }
+        let seals = self.seals();
+        for link in links.iter().filter(|link| !except.contains(&link.holder.worker)) {
+            let own = by_worker.get(&link.holder.worker).map_or(&[][..], Vec::as_slice);
+            link.send(self.changed_orders(link, own, latest, &seals));
+        }
     }
 
     /// Looks at the attempts that name this worker, and at those that it holds orders for.
@@ -102,7 +109,8 @@ impl Master {
         &self,
         link: &Link,
         own: &[AttemptId],
-        latest: &BTreeMap<AttemptId, Option<AttemptSnapshot>>,
+        latest: &Latest,
+        seals: &Seals,
     ) -> Vec<Message> {
         let mut sent_orders = link.sent_orders.lock().unwrap();
         let mut attempts: BTreeSet<_> = match sent_orders.len() < latest.len() {
@@ -113,7 +121,7 @@ impl Master {
 
         let mut messages = Vec::new();
         for id in attempts {
-            let snapshot = latest[&id].as_ref();
+            let snapshot = latest[&id].as_deref();
             let orders = snapshot.map(|it| it.attempt.orders_for(&link.holder)).unwrap_or_default();
             let resolved = snapshot.and_then(|it| self.config.secret_keys.resolve(it));
             let has_changed = if orders == Orders::default() {
@@ -126,7 +134,7 @@ impl Master {
             };
             if has_changed {
                 let needs_ticket = orders.process.is_some_and(|order| order != ProcessOrder::Keep);
-                let ticket = snapshot.filter(|_| needs_ticket).map(|it| self.seals().ticket(it));
+                let ticket = snapshot.filter(|_| needs_ticket).map(|it| seals.ticket(it));
                 let mut orders =
                     wire::orders(id, orders, snapshot, resolved.as_ref(), self.secret_keys());
                 if let (Some(task), Some(snapshot), Some(exports)) =

@@ -56,10 +56,14 @@ pub fn registration(
         let proto::Plugin { name, schemas, savepoints, refuses_duplicates, .. } = plugin;
         let schemas = schemas.map(|json| serde_json::from_str(&json)).transpose();
         plugins.extend(schemas.map_err(|error| format!("the schemas of plugin {name}: {error}"))?);
-        if let Some(fixed) = plugin.capabilities {
-            let fixed = capabilities(fixed)
+        for (sent, known) in [
+            (plugin.capabilities, &mut offer.fixed_capabilities),
+            (plugin.capabilities_of_tries, &mut offer.capabilities_of_tries),
+        ] {
+            let Some(sent) = sent else { continue };
+            let fixed = capabilities(sent)
                 .ok_or(format!("the capabilities of plugin {name} contradict each other"))?;
-            offer.fixed_capabilities.insert(name.clone(), fixed);
+            known.insert(name.clone(), fixed);
         }
         let features = Features { savepoints, refuses_duplicates };
         if features != Features::default() {

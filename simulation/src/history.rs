@@ -95,13 +95,17 @@ pub fn describe(changes: &[(RunId, Changes)]) -> Vec<String> {
     changes.map(|changes| format!("{changes:?}")).collect()
 }
 
+/// Those of [`candidates`], which leave nothing out.
+pub fn fetch_limits() -> FetchLimits {
+    FetchLimits { default: 1000, per_slot: 1000, by_queue: BTreeMap::new(), unwatched: 1000 }
+}
+
 /// All that dispatch could see: the workers' loads, the whole of each queue, and the pool's room.
 pub async fn candidates<S: DispatchStorage>(
     storage: &mut S,
     streams: &[StreamId],
 ) -> Result<Vec<String>, S::Error> {
-    let limits =
-        FetchLimits { default: 1000, per_slot: 1000, by_queue: BTreeMap::new(), unwatched: 1000 };
+    let limits = fetch_limits();
     // The store allows for what it has not written yet, until a look at a pool has it write.
     let before = storage.dispatch_candidates(streams, &limits, &[]).await?;
     let pools = storage.lock_pools(vec![POOL.to_owned()]).await?;

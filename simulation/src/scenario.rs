@@ -272,6 +272,7 @@ fn random_host(index: usize, rng: &mut Rng) -> HostSetup {
     let label = (index == 0 || rng.bool()).then(|| ("disk".to_owned(), "big".to_owned()));
     let is_supported = |feature: &Feature| index != 1 || *feature != Feature::MemoryLimit;
     let offer = Offer {
+        capabilities_of_tries: Default::default(),
         namespaces: Default::default(),
         slots: rng.u32(1..=4),
         labels: label.into_iter().collect(),

@@ -91,7 +91,7 @@ with recursive postponed (run_id) as (
         else 'restarted'
     end)
     from (
-        select run_id, key, holder from attempts where holder is not null
+        select run_id, key, holder from attempts where open and holder is not null
         union
         select run_id, key, watcher from attempts where watcher is not null
     ) held (run_id, key, incarnation)

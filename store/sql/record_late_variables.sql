@@ -18,3 +18,4 @@ from (
     group by r.id
 ) late
 where runs.id = late.id
+returning runs.id, runs.vars

@@ -1,4 +1,7 @@
 //! One transaction over any number of runs: lock, load what `core` asks for, write, commit.
+//!
+//! The usual batch takes two round trips. The first begins it, locks the runs of its events and
+//! fetches the candidates for dispatch. The second writes and commits.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,13 +11,15 @@ use remora_core::admission::AdmissionQueue;
 use remora_core::attempt::Attempt;
 use remora_core::batch::RunStorage;
 use remora_core::id::RunId;
-use remora_core::run::{Call, Changes, Run, RunHead, TaskRun, Wanted};
+use remora_core::run::{Call, Changes, Event, Run, RunHead, TaskRun, Wanted};
 use serde::Deserialize;
-use sqlx::{AssertSqlSafe, PgConnection};
+use sqlx::PgConnection;
 
-use crate::locked_run::{LockedRun, estimated_bytes};
+use crate::dispatch::{Fetch, Prefetched};
+use crate::hints::CHANNEL;
+use crate::locked_run::LockedRun;
+use crate::pipeline::{Pipeline, Place};
 use crate::receipts::RunOrigin;
-use crate::sql::unprepared;
 use crate::versions::VersionId;
 use crate::{Error, Hint, Result, Version, Writer, admission, random};
 
@@ -28,25 +33,61 @@ pub struct Batch<'a> {
     /// The database's clock, when the first lock was taken.
     began: Option<Timestamp>,
     pub(crate) runs: BTreeMap<RunId, LockedRun>,
-    pub(crate) hints: Vec<Hint>,
+    /// The statements that wait for the next round trip.
+    pub(crate) pipeline: Pipeline,
+    /// Dropped by the first write.
+    pub(crate) prefetched: Option<Prefetched>,
+}
+
+#[derive(Deserialize)]
+struct LockedRow {
+    head: RunHead,
+    head_bytes: usize,
+    #[serde(flatten)]
+    version: VersionId,
+    #[serde(flatten)]
+    origin: RunOrigin,
+    revision: Option<i64>,
+    is_limited: bool,
+    has_default_alerts: bool,
+    now: Timestamp,
 }
 
 impl Writer {
+    pub async fn batch(&mut self) -> Result<Batch<'_>> {
+        self.batch_for(&[], None).await
+    }
+
     /// Begins a transaction, once this writer's last one has ended. A batch whose connection was lost
     /// may still be about to commit, and this one would then give away the same slots again.
-    pub async fn batch(&mut self) -> Result<Batch<'_>> {
-        let mut db = self.connection().await?;
-        let begin = format!("BEGIN; select pg_advisory_xact_lock({})", self.id);
-        unprepared(&mut db, AssertSqlSafe(begin)).await?;
-        Ok(Batch {
+    ///
+    /// The arguments tell what the batch will first ask for, and only save round trips.
+    pub async fn batch_for(
+        &mut self,
+        events: &[(RunId, &Event)],
+        fetch: Option<Fetch>,
+    ) -> Result<Batch<'_>> {
+        let (db, id) = (self.connection().await?, self.id);
+        let mut batch = Batch {
             writer: self,
             db,
             revision: i64::from_ne_bytes(random()),
             now: Timestamp::MIN_UTC,
             began: None,
             runs: BTreeMap::new(),
-            hints: Vec::new(),
-        })
+            pipeline: Pipeline::default(),
+            prefetched: None,
+        };
+        batch.pipeline.begin();
+        batch.pipeline.push(step!("select pg_advisory_xact_lock($id)"));
+        let locking = batch.queue_lock(&events.iter().map(|(run, _)| *run).collect());
+        let fetching = fetch.and_then(|fetch| batch.queue_prefetch(fetch, events));
+        let replies = batch.send().await?;
+        batch.prefetched = fetching.map(|fetching| fetching.read(&replies)).transpose()?;
+        if let Some(locking) = locking {
+            batch.add_locked(replies.all(locking)?).await?;
+        }
+        Ok(batch)
     }
 }
 
@@ -76,51 +117,31 @@ impl Batch<'_> {
     }
 
     pub async fn commit(mut self, hints: Vec<Hint>) -> Result<()> {
-        self.hints = hints;
-        self.write().await?;
-        unprepared(&mut self.db, "COMMIT").await?;
+        self.queue_writes().await?;
+        if !hints.is_empty() {
+            self.pipeline.push(step!(
+                "select pg_notify($CHANNEL, payload) from unnest($hints::text[]) payload",
+                hints = Vec::from_iter(hints.iter().map(|hint| hint.payload(self.writer.id)))
+            ));
+        }
+        self.pipeline.commit();
+        self.send().await?;
         let live = self.runs.into_values().filter(|locked| !locked.run.head().state.has_ended());
         self.writer.put_back(self.db, live);
         Ok(())
     }
-}
-
-impl RunStorage for Batch<'_> {
-    type Error = Error;
 
     /// Never waiting means that no deadlock can form, and that a run which a frozen master has
     /// locked holds up no other.
-    async fn lock(&mut self, runs: &BTreeSet<RunId>) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Row {
-            head: RunHead,
-            #[serde(flatten)]
-            version: VersionId,
-            #[serde(flatten)]
-            origin: RunOrigin,
-            revision: Option<i64>,
-            is_limited: bool,
-            has_default_alerts: bool,
-            now: Timestamp,
-        }
-
+    fn queue_lock(&mut self, runs: &BTreeSet<RunId>) -> Option<Place> {
         let ids: Vec<_> = runs.iter().copied().filter(|id| !self.runs.contains_key(id)).collect();
-        if ids.is_empty() {
-            return Ok(());
-        }
-        let select = rows!(
-            "select to_json(runs) as head, workflow_id, version, revision, clock_timestamp() as now,
-                triggered_by, request_id, overlap, is_undated, is_extra,
-                trigger <> 'workflow' and not is_undated
-                    or (select max_active_runs is not null from workflows where id = workflow_id) as is_limited,
-                exists (
-                    select from alert_routes
-                    where kind = 'namespace' and namespace = (select namespace from workflows where id = workflow_id)
-                ) as has_default_alerts
-             from runs where id = any($ids) for no key update skip locked"
-        );
-        let rows: Vec<Row> = select.all(&mut self.db).await?;
-        for Row { head, version, origin, revision, is_limited, has_default_alerts, now } in rows {
+        (!ids.is_empty()).then(|| self.pipeline.push(rows_step!("{lock_runs.sql}")))
+    }
+
+    async fn add_locked(&mut self, rows: Vec<LockedRow>) -> Result<()> {
+        for row in rows {
+            let LockedRow { head, head_bytes, version, origin, revision, now, .. } = row;
+            let LockedRow { is_limited, has_default_alerts, .. } = row;
             let version = self.writer.store.version_cache.get(&mut self.db, version).await?;
             let (id, coming) = (head.id, head.coming_version());
             let mut run = Run::new(head, version.workflow.clone(), self.writer.fence_timeout)
@@ -133,7 +154,9 @@ impl RunStorage for Batch<'_> {
             }
             let mut locked = LockedRun {
                 is_fully_loaded: revision.is_none(),
-                bytes: size_of::<LockedRun>() + estimated_bytes(&[run.head()]),
+                stored_state: run.head().state,
+                head_bytes,
+                text_bytes: 0.into(),
                 unwritten: None,
                 run,
                 version,
@@ -150,6 +173,16 @@ impl RunStorage for Batch<'_> {
             self.runs.insert(id, locked);
         }
         Ok(())
+    }
+}
+
+impl RunStorage for Batch<'_> {
+    type Error = Error;
+
+    async fn lock(&mut self, runs: &BTreeSet<RunId>) -> Result<()> {
+        let Some(locking) = self.queue_lock(runs) else { return Ok(()) };
+        let rows = self.send().await?.all(locking)?;
+        self.add_locked(rows).await
     }
 
     fn locked(&self) -> Vec<RunId> {
@@ -195,7 +228,7 @@ impl RunStorage for Batch<'_> {
         for (id, wanted) in wants {
             let (tasks, attempts) = found.remove(&id).unwrap_or_default();
             let locked = self.runs.get_mut(&id).expect("only locked runs want");
-            locked.bytes += estimated_bytes(&tasks) + estimated_bytes(&attempts);
+            locked.count_text(serde_json::to_vec(&(&tasks, &attempts))?.len());
             locked.run.supply(wanted, tasks, attempts);
         }
         Ok(())

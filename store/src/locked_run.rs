@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use remora_core::Timestamp;
 use remora_core::attempt::Attempt;
 use remora_core::batch::Queue;
 use remora_core::dispatch::{Requirements, rank};
-use remora_core::history::Entry;
-use remora_core::id::Key;
-use remora_core::run::{Changes, Milestone, Run, TaskRun, Wanted};
+use remora_core::history::{Entry, Kind};
+use remora_core::id::{Key, RunId};
+use remora_core::run::{Awaited, Changes, Milestone, Run, RunState, TaskRun, TaskState, Wanted};
 use remora_core::workflow::Task;
-use serde::Serialize;
 
 use crate::Version;
 use crate::receipts::RunOrigin;
@@ -28,8 +29,12 @@ pub(crate) struct LockedRun {
     pub revision: Option<i64>,
     /// All of the run's tasks and attempts are in memory, so there is nothing to load.
     pub is_fully_loaded: bool,
-    /// An upper estimate of the memory that it takes.
-    pub bytes: usize,
+    /// The state that the run's row has.
+    pub stored_state: RunState,
+    /// The length of the head's parameters, variables and outputs.
+    pub head_bytes: usize,
+    /// The length of all JSON that has been read or written for the tasks and attempts in memory.
+    pub text_bytes: AtomicUsize,
     pub unwritten: Option<Unwritten>,
 }
 
@@ -37,16 +42,29 @@ pub(crate) struct LockedRun {
 pub(crate) struct Unwritten {
     tasks: BTreeSet<String>,
     attempts: BTreeSet<Key>,
-    pub history: Vec<Entry>,
+    history: Vec<Entry>,
     pub milestones: Vec<Milestone>,
-    pub replaced_tries: Vec<Key>,
+    replaced_tries: Vec<Key>,
 }
 
 impl LockedRun {
+    pub fn id(&self) -> RunId {
+        self.run.head().id
+    }
+
+    /// An estimate of the memory that the run takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.head_bytes + self.run.fixed_bytes() + self.text_bytes.load(Relaxed)
+    }
+
+    pub fn count_text(&self, bytes: usize) {
+        self.text_bytes.fetch_add(bytes, Relaxed);
+    }
+
     /// Takes over what an earlier batch had in memory, unless the run has been written since.
     pub fn carry_on_from(&mut self, earlier: Self) {
         if (earlier.revision, earlier.version.id) == (self.revision, self.version.id) {
-            (self.is_fully_loaded, self.bytes) = (earlier.is_fully_loaded, earlier.bytes);
+            (self.is_fully_loaded, self.text_bytes) = (earlier.is_fully_loaded, earlier.text_bytes);
             self.run.carry_on_from(earlier.run);
         }
     }
@@ -68,7 +86,6 @@ impl LockedRun {
         let milestones = std::mem::take(&mut changes.milestones);
         let Changes { tasks, attempts, history, .. } = &changes;
         if changes.changes_rows() {
-            self.bytes += estimated_bytes(tasks) + estimated_bytes(attempts);
             let unwritten = self.unwritten.get_or_insert_default();
             unwritten.tasks.extend(tasks.iter().map(|task| task.name.clone()));
             unwritten.attempts.extend(attempts.iter().map(|attempt| attempt.key));
@@ -94,6 +111,37 @@ impl LockedRun {
     pub fn unwritten_attempts(&self) -> impl Iterator<Item = &Attempt> {
         let keys = self.unwritten.iter().flat_map(|unwritten| &unwritten.attempts);
         keys.map(|&key| self.run.attempt(key).expect("what has changed is in memory"))
+    }
+
+    pub fn unwritten_history(&self) -> impl Iterator<Item = &Entry> {
+        self.unwritten.iter().flat_map(|unwritten| &unwritten.history)
+    }
+
+    pub fn replaced_tries(&self) -> impl Iterator<Item = (RunId, String)> {
+        let keys = self.unwritten.iter().flat_map(|unwritten| &unwritten.replaced_tries);
+        keys.map(|key| (self.id(), key.to_string()))
+    }
+
+    /// Whether what the run was built on, or what others were, can have changed while its state has not.
+    pub fn is_reworked(&self) -> bool {
+        let is_repair = |kind| matches!(kind, Kind::Reset | Kind::RetryRequested | Kind::Marked);
+        let is_met_wait = |task: &TaskRun| {
+            task.state == TaskState::Succeeded && matches!(task.awaits, Some(Awaited::Upstream(_)))
+        };
+        self.unwritten_history().any(|entry| is_repair(entry.kind))
+            || self.unwritten_tasks().any(is_met_wait)
+    }
+
+    /// Whether the unwritten changes may start another run, or make one stale.
+    pub fn concerns_other_runs(&self) -> bool {
+        let state = self.run.head().state;
+        state != self.stored_state || state == RunState::Succeeded || self.is_reworked()
+    }
+
+    pub fn note_write(&mut self, revision: i64) {
+        if self.unwritten.take().is_some() {
+            (self.revision, self.stored_state) = (Some(revision), self.run.head().state);
+        }
     }
 
     pub fn definition(&self, task: &str) -> &Task {
@@ -122,8 +170,4 @@ impl LockedRun {
         let pool = self.definition(task).pool.as_ref()?;
         Some(format!("{}/{pool}", self.version.name.namespace))
     }
-}
-
-pub(crate) fn estimated_bytes<T: Serialize>(rows: &[T]) -> usize {
-    size_of_val(rows) + serde_json::to_vec(rows).map_or(0, |json| json.len())
 }

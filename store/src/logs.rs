@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use remora_core::id::AttemptId;
 use remora_core::log::{Chunk, HEAD_BYTES, TAIL_BYTES};
-use sqlx::PgConnection;
 
+use crate::pipeline::Step;
 use crate::subjects::LogStore;
 use crate::{Batch, Result, Sender, texts, tokens};
 
@@ -13,21 +13,20 @@ use crate::{Batch, Result, Sender, texts, tokens};
 pub(crate) const PAGE_BYTES: u64 = 1 << 20;
 const _: () = assert!(HEAD_BYTES.is_multiple_of(PAGE_BYTES), "the head ends with a page");
 
-async fn append(db: &mut PgConnection, attempt: AttemptId, chunk: &Chunk) -> Result<()> {
-    let (mut offset, mut rest) = (chunk.offset, &chunk.data[..]);
+fn appends(attempt: AttemptId, chunk: &Chunk) -> Vec<Step> {
+    let (mut offset, mut rest, mut steps) = (chunk.offset, &chunk.data[..], Vec::new());
     while !rest.is_empty() {
         let room = (PAGE_BYTES - offset % PAGE_BYTES) as usize;
         let (piece, later) = rest.split_at(room.min(rest.len()));
-        let statement = sql!("{append_log.sql}");
-        statement.execute(&mut *db).await?;
+        steps.push(step!("{append_log.sql}"));
         (offset, rest) = (offset.saturating_add(piece.len() as u64), later);
     }
-    Ok(())
+    steps
 }
 
 impl Batch<'_> {
     /// Most chunks are a quick task's whole log, so all first chunks share one statement.
-    pub async fn append_logs(&mut self, chunks: &[&(AttemptId, Chunk)]) -> Result<()> {
+    pub fn append_logs(&mut self, chunks: &[&(AttemptId, Chunk)]) {
         let mut firsts = BTreeMap::new();
         for (attempt, chunk) in chunks {
             let is_first =
@@ -35,19 +34,17 @@ impl Batch<'_> {
             if is_first && !firsts.contains_key(attempt) {
                 firsts.insert(attempt, &chunk.data[..]);
             } else {
-                append(&mut self.db, *attempt, chunk).await?;
+                appends(*attempt, chunk).into_iter().for_each(|step| _ = self.pipeline.push(step));
             }
         }
         if !firsts.is_empty() {
-            let statement = sql!(
+            self.pipeline.push(step!(
                 "{insert_first_log_chunks.sql}",
                 runs = Vec::from_iter(firsts.keys().map(|attempt| attempt.run)),
                 keys = texts(firsts.keys().map(|attempt| attempt.key)),
                 data = Vec::from_iter(firsts.into_values())
-            );
-            statement.execute(&mut self.db).await?;
+            ));
         }
-        Ok(())
     }
 }
 
@@ -62,7 +59,11 @@ impl LogStore<'_> {
     }
 
     pub async fn append(self, attempt: AttemptId, chunk: &Chunk) -> Result<()> {
-        append(&mut *self.pool().acquire().await?, attempt, chunk).await
+        let mut db = self.pool().acquire().await?;
+        for step in appends(attempt, chunk) {
+            step.execute(&mut db).await?;
+        }
+        Ok(())
     }
 
     /// The offset up to which an attempt's log has been stored.

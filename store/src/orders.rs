@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use remora_core::attempt::Attempt;
-use remora_core::id::{AttemptId, Key, RunId};
+use remora_core::id::{AttemptId, Key, RunId, WorkerId};
 use remora_core::log::HEAD_BYTES;
 use remora_core::run::RunHead;
 use remora_core::secret::names_for;
@@ -16,7 +16,8 @@ use sqlx::PgConnection;
 use sqlx::types::Json;
 
 use crate::locked_run::LockedRun;
-use crate::receipts::RunOrigin;
+use crate::pipeline::Pipeline;
+use crate::receipts::{RunOrigin, Withheld};
 use crate::secrets::SecretValue;
 use crate::subjects::WorkerStore;
 use crate::versions::VersionId;
@@ -104,21 +105,31 @@ impl WorkerStore<'_> {
 }
 
 impl Writer {
-    /// An attempt that cannot be parsed fails alone. Each page of attempts takes at most three
-    /// statements, on the writer's own connection, since the next commit waits for them.
+    /// An attempt that cannot be parsed fails alone. Each page of attempts takes at most three round
+    /// trips, on the writer's own connection, since the next commit waits for them.
     pub async fn snapshots(
         &mut self,
+        workers: &[WorkerId],
         attempts: &[AttemptId],
-    ) -> Result<Vec<(AttemptId, Result<AttemptSnapshot>)>> {
+    ) -> Result<(Withheld, Vec<(AttemptId, Result<AttemptSnapshot>)>)> {
         let (mut db, mut snapshots) = (self.connection().await?, Vec::new());
-        for page in attempts.chunks(ATTEMPTS_PER_READ) {
-            let rows = rows!(
+        let (mut withheld, mut pipeline) = (Withheld::default(), Pipeline::default());
+        // With no attempts, there are still the workers to ask about.
+        for page in
+            attempts.chunks(ATTEMPTS_PER_READ).chain(attempts.is_empty().then_some(attempts))
+        {
+            let asking = pipeline.push(Withheld::query(workers, page));
+            let reading = pipeline.push(rows_step!(
                 "{attempt_snapshots.sql}",
                 runs = Vec::from_iter(page.iter().map(|id| id.run)),
                 keys = texts(page.iter().map(|id| id.key))
-            );
+            ));
+            let replies = pipeline.send(&mut db, &mut self.prepared).await?;
+            let of_page: Withheld = replies.one(asking)?;
+            withheld.workers.extend(of_page.workers);
+            withheld.attempts.extend(of_page.attempts);
             let mut page = Vec::new();
-            for row in rows.all::<Row>(&mut db).await? {
+            for row in replies.all::<Row>(reading)? {
                 let id = AttemptId { run: row.run_id, key: row.key };
                 match row.into_snapshot(&self.store, &mut db).await {
                     Err(error) if error.is_transient() => return Err(error),
@@ -131,7 +142,7 @@ impl Writer {
             snapshots.extend(page);
         }
         self.put_back(db, std::iter::empty());
-        Ok(snapshots)
+        Ok((withheld, snapshots))
     }
 }
 

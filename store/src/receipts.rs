@@ -20,6 +20,7 @@ use sqlx::PgConnection;
 use sqlx::types::Json;
 
 use crate::audit::Subject;
+use crate::pipeline::Step;
 use crate::subjects::RecoveryStore;
 use crate::{AttemptSnapshot, Error, Result, texts, timeline};
 
@@ -48,6 +49,23 @@ pub struct Withheld {
     pub workers: BTreeSet<WorkerId>,
     /// Attempts whose receipts have not been replayed.
     pub attempts: BTreeSet<AttemptId>,
+}
+
+impl Withheld {
+    /// It must come before the reading of snapshots, since a receipt stops being withheld once the
+    /// attempt's row has it.
+    pub(crate) fn query(workers: &[WorkerId], attempts: &[AttemptId]) -> Step {
+        rows_step!(
+            "select array(select worker from owed_receipts where worker = any($workers)) as workers, array(
+                select to_json(wanted) from unnest($runs::bigint[], $keys::text[]) wanted (run, key)
+                where exists (select from receipts)
+                    and exists (select from unsettled_receipts where run_id = wanted.run and key = wanted.key offset 0)
+             ) as attempts",
+            workers = texts(workers),
+            runs = Vec::from_iter(attempts.iter().map(|id| id.run)),
+            keys = texts(attempts.iter().map(|id| id.key))
+        )
+    }
 }
 
 /// What it takes to put an attempt, and its run, back on record.
@@ -181,22 +199,6 @@ impl RecoveryStore<'_> {
         }
         events.dedup();
         Ok(events)
-    }
-
-    /// Call it before reading snapshots, since a receipt stops being withheld once the attempt's
-    /// row has it.
-    pub async fn withheld(self, workers: &[WorkerId], attempts: &[AttemptId]) -> Result<Withheld> {
-        let withheld = rows!(
-            "select array(select worker from owed_receipts where worker = any($workers)) as workers, array(
-                select to_json(wanted) from unnest($runs::bigint[], $keys::text[]) wanted (run, key)
-                where exists (select from receipts)
-                    and exists (select from unsettled_receipts where run_id = wanted.run and key = wanted.key offset 0)
-             ) as attempts",
-            workers = texts(workers),
-            runs = Vec::from_iter(attempts.iter().map(|id| id.run)),
-            keys = texts(attempts.iter().map(|id| id.key))
-        );
-        withheld.one(&self.pool()).await
     }
 
     pub async fn status(self) -> Result<Recovery> {

@@ -21,9 +21,12 @@ use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgArguments, PgQueryResult, PgRow};
 use sqlx::query::Query;
 use sqlx::types::Json;
-use sqlx::{Decode, Encode, FromRow, PgExecutor, Postgres, Row, SqlSafeStr, Type};
+use sqlx::{
+    Decode, Encode, Executor, FromRow, PgConnection, PgExecutor, Postgres, Row, SqlSafeStr, Type,
+};
 
 use crate::Result;
+pub use crate::pipeline::Step;
 
 /// A statement that returns nothing, or rows that are read as tuples.
 macro_rules! sql {
@@ -42,6 +45,18 @@ macro_rules! rows {
     };
 }
 
+/// A statement for a [`Pipeline`](crate::pipeline::Pipeline). It must have a parameter.
+macro_rules! step {
+    ($($call:tt)*) => { named!(Step, $($call)*) };
+}
+
+/// As `rows!`, for a pipeline.
+macro_rules! rows_step {
+    ($($text:literal)+ $(, $($arguments:tt)*)?) => {
+        step!("with result as (" $($text)+ ") select to_json(result) from result" $(, $($arguments)*)?)
+    };
+}
+
 macro_rules! named {
     (@value $name:ident) => { $name };
     (@value $name:ident $value:expr) => { $value };
@@ -57,7 +72,7 @@ macro_rules! statement {
         $(const _: &str = include_str!($file);)*
         #[cfg(debug_assertions)]
         inventory::submit!(StatementSource { text: $text, file: file!(), line: line!() });
-        Statement::<$format>::new($text)$(.bind(Argument(&$value).encodable()))*
+        $format::statement($text)$(.bind(Argument(&$value).encodable()))*
     }};
 }
 
@@ -114,6 +129,17 @@ pub struct Tuples;
 pub struct Scalars;
 pub struct JsonRows;
 
+/// What lets `statement!` begin a [`Statement`] as it begins a [`Step`].
+pub trait Format: Sized {
+    fn statement(text: &'static str) -> Statement<Self> {
+        Statement::new(text)
+    }
+}
+
+impl Format for Tuples {}
+impl Format for Scalars {}
+impl Format for JsonRows {}
+
 impl<T: for<'r> FromRow<'r, PgRow>> RowFormat<T> for Tuples {
     fn read(row: &PgRow) -> sqlx::Result<T> {
         T::from_row(row)
@@ -155,6 +181,13 @@ impl<F> Statement<F> {
     /// Executes it, and returns how many rows it has changed or selected.
     pub fn count<'a>(self, db: impl PgExecutor<'a>) -> Reply<'a, PgQueryResult, u64> {
         db.execute(self.0).map(|result| Ok(result?.rows_affected()))
+    }
+
+    pub(crate) fn unread<'a>(
+        self,
+        db: &'a mut PgConnection,
+    ) -> BoxFuture<'a, sqlx::Result<Vec<PgRow>>> {
+        db.fetch_all(self.0)
     }
 
     pub fn all<'a, T>(self, db: impl PgExecutor<'a>) -> Reply<'a, Vec<PgRow>, Vec<T>>

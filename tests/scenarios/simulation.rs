@@ -10,7 +10,7 @@ use remora_core::run::Event;
 use remora_core::secret::sealed::NoCipher;
 use remora_core::workflow::Control;
 use remora_simulation::history::{self, Action, Commit, History, Rows, clock};
-use remora_store::{Store, Writer};
+use remora_store::{Fetch, Store, Writer};
 use serde_json::json;
 use sqlx::{Connection, Executor, PgConnection, query};
 
@@ -151,8 +151,10 @@ async fn replay_commit(writer: &mut Writer, commit: &Commit, place: &str) {
         events.iter().map(|(run, event)| (*run, event)).collect()
     }
 
-    let mut batch = writer.batch().await.unwrap();
-    let applied = apply_events(&mut batch, borrowed(&commit.events), Size::Bounded, clock);
+    let (events, streams) = (borrowed(&commit.events), commit.streams.clone());
+    let fetch = Fetch { streams, limits: history::fetch_limits(), except: Vec::new() };
+    let mut batch = writer.batch_for(&events, Some(fetch)).await.unwrap();
+    let applied = apply_events(&mut batch, events, Size::Bounded, clock);
     let mut applied = applied.await.unwrap();
     assert_eq!(applied.runs, commit.applied, "{place}");
     let candidates = history::candidates(&mut batch, &commit.streams).await.unwrap();

@@ -172,11 +172,12 @@ fn registration(worker: &Worker) -> proto::Registration {
     let config = &worker.config;
     let plugins = config.plugins.iter().map(|(name, plugin)| {
         let description = plugin.describe();
+        let fixed = description.capabilities.map(capabilities);
         proto::Plugin {
             name: name.to_owned(),
             // Whether a task is unrepeatable must be committed before it starts, as its capabilities are.
-            capabilities: (description.capabilities.map(capabilities))
-                .filter(|_| !description.unrepeatable),
+            capabilities: fixed.filter(|_| !description.unrepeatable),
+            capabilities_of_tries: fixed.filter(|_| description.unrepeatable),
             savepoints: description.savepoints,
             refuses_duplicates: description.refuses_duplicates,
             schemas: crate::schemas(&**plugin)

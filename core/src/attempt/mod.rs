@@ -222,12 +222,14 @@ pub struct Placement {
     pub holder: Holder,
     /// The plugin's capabilities, if the worker declared them at registration.
     pub capabilities: Option<Capabilities>,
+    /// See [`Offer::capabilities_of_tries`](crate::worker::Offer::capabilities_of_tries).
+    pub capabilities_of_try: Option<Capabilities>,
     pub features: Features,
 }
 
 impl Attempt {
     pub fn new(task: String, number: u32, placement: Placement, cx: &mut Context) -> Self {
-        let Placement { key, holder, capabilities, features } = placement;
+        let Placement { key, holder, capabilities, features, .. } = placement;
         let mut attempt = Self {
             key,
             inherited_key: None,

@@ -57,6 +57,7 @@ impl Story {
     fn new(capabilities: Capabilities, settings: Value) -> Self {
         let (task, now) = (task(&settings), Timestamp::UNIX_EPOCH);
         let placement = Placement {
+            capabilities_of_try: None,
             key: Key([0; 16]),
             holder: worker(1),
             capabilities: Some(capabilities),

@@ -47,6 +47,7 @@ pub struct Queue {
 }
 
 /// How much to fetch from the front of each queue.
+#[derive(Clone, PartialEq)]
 pub struct FetchLimits {
     /// Tasks, for a queue that `by_queue` lacks.
     pub default: usize,

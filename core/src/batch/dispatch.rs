@@ -21,6 +21,18 @@ const FIRST_FETCH_LIMIT: usize = 16;
 /// How many attempts of one queue get a watcher in one batch. The rest wait for the next.
 const UNWATCHED_FETCH_LIMIT: usize = 512;
 
+impl FetchLimits {
+    /// For the first fetch of a round, counted from 0. The usual batch has no other.
+    pub fn first(round: u32) -> Self {
+        Self {
+            default: FIRST_FETCH_LIMIT << round,
+            per_slot: 1 << round,
+            by_queue: BTreeMap::new(),
+            unwatched: FIRST_FETCH_LIMIT,
+        }
+    }
+}
+
 /// One round of dispatch.
 #[derive(Default)]
 pub struct Dispatch {
@@ -72,12 +84,7 @@ impl Dispatch {
         }
         let streams = Vec::from_iter(links.keys().copied());
         for round in 0..FETCH_ROUNDS {
-            let mut limits = FetchLimits {
-                default: FIRST_FETCH_LIMIT << round,
-                per_slot: 1 << round,
-                by_queue: BTreeMap::new(),
-                unwatched: FIRST_FETCH_LIMIT,
-            };
+            let mut limits = FetchLimits::first(round);
             let DispatchCandidates { loads, queued } =
                 storage.dispatch_candidates(&streams, &limits, &self.except).await?;
             let load = |WorkerLoad { stream, processes, inquiries }| {
@@ -199,8 +206,9 @@ fn place_one(
         free.into_iter().for_each(|free| *free -= 1);
         let capabilities = offer.fixed_capabilities.get(&route.plugin).copied();
         let features = offer.features.get(&route.plugin).copied().unwrap_or_default();
-        let placement =
-            Placement { key: new_key(), holder: holder.clone(), capabilities, features };
+        let capabilities_of_try = offer.capabilities_of_tries.get(&route.plugin).copied();
+        let (key, holder) = (new_key(), holder.clone());
+        let placement = Placement { key, holder, capabilities, capabilities_of_try, features };
         Event::Assign { task, placement }
     };
     Some(Placed { run, event, queued_since: since, queue })

@@ -12,10 +12,14 @@ use crate::workflow::Task;
 
 impl Run {
     /// Starts an attempt. If the run's budget is spent, the task stays queued for a later dispatch.
-    pub(super) fn launch(&mut self, name: &str, placement: Placement) {
+    pub(super) fn launch(&mut self, name: &str, mut placement: Placement) {
         let number = self.tasks[name].next_attempt();
         if !self.is_in(name, TaskState::Queued) || !self.fill_inputs(name, number) {
             return;
+        }
+        // A try is meant to be repeated, so nobody need ask its worker whether it may be.
+        if self.tasks[name].not_yet.is_some() || self.definition(name).poll_every.is_some() {
+            placement.capabilities = placement.capabilities.or(placement.capabilities_of_try);
         }
         let mut cx = attempt::Context::new(self.definition(name), self.fence_timeout, self.now);
         let mut attempt = Attempt::new(name.to_owned(), number, placement, &mut cx);

@@ -215,6 +215,11 @@ impl Run {
             (earlier.tasks, earlier.attempts, earlier.is_fully_loaded);
     }
 
+    /// The memory that the loaded tasks and attempts take, without their texts.
+    pub fn fixed_bytes(&self) -> usize {
+        self.tasks.len() * size_of::<TaskRun>() + self.attempts.len() * size_of::<Attempt>()
+    }
+
     /// The task, if it is in memory.
     pub fn task(&self, name: &str) -> Option<&TaskRun> {
         self.tasks.get(name)

@@ -13,45 +13,25 @@ use remora_store::Store;
 use serde_json::{Map, Value, json};
 use tonic::Streaming;
 
-use super::proxy::Proxy;
+use super::proxy::{ENDED, Proxy};
 use super::{GATED, worker_of};
 use crate::access::workers::{FakeWorker, block_on, next_orders};
 use crate::harness::{Cluster, Outcome, Run, until};
 
-/// In the commit of an attempt's end.
-const ENDED: &str = r#""open":false"#;
-
-fn workflow(tasks: impl Iterator<Item = (String, Value)>) -> String {
+pub(super) fn workflow(tasks: impl Iterator<Item = (String, Value)>) -> String {
     format!("tasks: {}", Value::from(Map::from_iter(tasks)))
 }
 
-fn chain(length: usize, run: &str) -> impl Iterator<Item = (String, Value)> {
+pub(super) fn chain(length: usize, run: &str) -> impl Iterator<Item = (String, Value)> {
     (0..length).map(move |n| {
         let needs = Vec::from_iter(n.checked_sub(1).map(|before| format!("t{before}")));
         (format!("t{n}"), json!({"run": run, "needs": needs}))
     })
 }
 
-fn median(mut counts: Vec<usize>) -> usize {
+pub(super) fn median(mut counts: Vec<usize>) -> usize {
     counts.sort_unstable();
     counts[counts.len() / 2]
-}
-
-#[test]
-fn an_edge_is_one_commit_of_five_statements_and_one_more_for_a_log() {
-    for (run, statements) in [("true", 5), ("echo hello", 6)] {
-        let cluster = Cluster::new();
-        let proxy = Proxy::to(&cluster);
-        let _master = proxy.master(&cluster, 0);
-        let _host = worker_of(&cluster, 0, "w1", "1");
-        cluster.start("chain", &workflow(chain(20, run))).ends("succeeded");
-
-        let edges = proxy.commits_of(ENDED);
-        assert_eq!(edges.len(), 20);
-        assert!(edges[..19].iter().all(|edge| edge.bound.contains(r#""open":true"#)));
-        // A master that is left idle forgets the run, and then has it to load.
-        assert_eq!(median(edges.iter().map(|edge| edge.statements).collect()), statements);
-    }
 }
 
 #[test]
@@ -190,14 +170,14 @@ fn change_what_idle_attempts_use(attempts_per_worker: usize) {
         let pages = batches + 2 - earlier_batches;
         assert!(reads.iter().all(|it| (1..=pages).contains(it)), "{reads:?} for {pages} pages");
 
-        // Between two batches: the attempts of one page, their connections and their secrets.
+        // Between two batches: what is withheld, the attempts of one page, their connections and their secrets.
         Outcome::with_input(
             &mut cluster.command(&["secret", "set", "unused"]),
             "wakes the committer",
         )
         .ok();
         until("two more batches", || reads_between_batches().len() > batches + 1);
-        assert_eq!(reads_between_batches()[earlier_batches..].iter().max(), Some(&3));
+        assert_eq!(reads_between_batches()[earlier_batches..].iter().max(), Some(&4));
     });
 }
 
@@ -233,10 +213,9 @@ fn attempts_that_lose_their_worker_together_get_watchers_a_limited_number_at_a_t
         until("the loss", || cluster.postgres.query(unwatched) == ATTEMPTS.to_string());
         orders_for(ATTEMPTS, &mut link_of("w2").await, |orders| orders.inquiry.is_some()).await;
     });
-    let w2 = cluster.postgres.query("select incarnation from workers where name = 'w2'");
-    let watched_by_w2 = format!(r#""watcher":"{w2}""#);
-    let first_commit = &proxy.commits_of(&watched_by_w2)[0];
-    assert_eq!(first_commit.bound.matches(&watched_by_w2).count(), 512);
+    let watched_by_w2 = r#""name":"w2""#;
+    let first_commit = &proxy.commits_of(watched_by_w2)[0];
+    assert_eq!(first_commit.bound.matches(watched_by_w2).count(), 512);
 }
 
 /// A workflow without `max_active_runs`, and a worker with free slots on the stream of zeros.
@@ -314,7 +293,7 @@ fn ten_thousand_waiting_sensors_add_no_statement_and_no_row_to_a_small_run() {
     cluster.trigger("chain").ends("succeeded");
     master.kill();
     let edges = proxy.commits_of(ENDED);
-    assert_eq!(median(edges.iter().map(|edge| edge.statements).collect()), 5);
+    assert_eq!(median(edges.iter().map(|edge| edge.statements).collect()), 8);
     let connections = "select count(*) from pg_stat_activity
              where datname = current_database() and application_name = 'remora'";
     until("its connections to end", || query(connections) == "0");

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use super::proxy::{Cut, Proxy};
+use super::proxy::{ASSIGNED, Cut, ENDED, Proxy};
 use super::{GATED, QUICK, ask, children_of, entries, signal, times_logged, worker_of};
 use crate::harness::{Cluster, DEADLINE, Run, http, is_alive, until};
 
@@ -135,9 +135,6 @@ fn a_connection_drops_with_each_kind_of_commit_in_flight() {
     drop_at_each_kind_of_commit(Cut::WithCommitInFlight);
 }
 
-const ASSIGNMENT: &str = r#""process":"held""#;
-const RESULT: &str = r#""process":"ended""#;
-
 fn drop_at_each_kind_of_commit(cut: Cut) {
     let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
@@ -151,7 +148,7 @@ fn drop_at_each_kind_of_commit(cut: Cut) {
     let ticked = proxy.cut(cut, r#""next_tick":"#, || cluster.schedule_once("ticks", QUICK));
     ticked.ends("succeeded");
     let mut ids = vec![triggered.id, ticked.id];
-    for commit in [ASSIGNMENT, RESULT] {
+    for commit in [ASSIGNED, ENDED] {
         let run = proxy.cut(cut, commit, || cluster.trigger("quick"));
         run.ends("succeeded");
         assert_eq!(run.attempts("quick", "state"), ["succeeded"]);
@@ -186,8 +183,7 @@ fn an_assignment_whose_commit_is_in_flight_keeps_its_slot() {
     let first = cluster.start("first", GATED);
     let second = cluster.start("second", QUICK);
 
-    let _host =
-        proxy.cut(Cut::WithCommitInFlight, ASSIGNMENT, || worker_of(&cluster, 0, "w1", "1"));
+    let _host = proxy.cut(Cut::WithCommitInFlight, ASSIGNED, || worker_of(&cluster, 0, "w1", "1"));
 
     cluster.marks.started("work", 1);
     second.until_waiting("quick", "slot");

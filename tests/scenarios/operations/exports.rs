@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use remora_store::EXPORTS_LIMIT;
 
-use super::proxy::Proxy;
+use super::proxy::{ENDED, Proxy};
 use super::worker_of;
 use crate::harness::{Cluster, get, until};
 
@@ -42,8 +42,9 @@ fn exports_add_no_statement_to_a_commit_and_a_server_that_hangs_loses_only_the_o
     assert_eq!((count("traces"), count("lineage")), ("3".into(), "6".into()));
     let contexts = cluster.marks.lines("contexts");
     assert!(contexts[2].starts_with("[00-") && contexts[3] == "[own]", "{contexts:?}");
-    // The edge from `one` to `two` takes one more statement only if an idle master has had the run to load.
-    assert!(proxy.commits_of(r#""open":false"#)[0].statements <= 6);
+    // The edge from `one` to `two` takes one more statement, and no more round trips.
+    let edge = &proxy.commits_of(ENDED)[0];
+    assert_eq!((edge.round_trips, edge.statements), (2, 9));
     master.kill();
 
     let newest_of_the_run = cluster.postgres.query("select max(id) from exports");

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use super::proxy::Proxy;
+use super::proxy::{ASSIGNED, Proxy};
 use super::{QUICK, worker_of};
 use crate::harness::{Cluster, Run, eventually, until};
 
@@ -72,7 +72,7 @@ fn many_runs_at_once_are_admitted_a_few_in_each_commit() {
     cluster.apply("many", &wide(700, IDLE));
     let days = ["--from", "2025-01-01", "--to", "2025-01-09", "--max-active", "9"];
     cluster.remora(&[&["backfill", "many"], &days[..]].concat()).ok();
-    let first = r#""name":"t0","facts""#;
+    let first = r#"{"name":"t0","#;
     let admitted = || proxy.commits_of(first).into_iter().map(|it| it.bound.matches(first).count());
     until("all runs", || admitted().sum::<usize>() == 9);
     assert_eq!(admitted().max(), Some(2));
@@ -100,9 +100,8 @@ fn a_queue_is_fetched_as_far_as_its_workers_have_slots() {
     let run = cluster.start("busy", &wide(50, "{run: sleep 600}"));
     cluster.remora(&["workers", "undrain", "w1"]).ok();
 
-    let assigned = r#""open":true"#;
-    let commit = eventually("the assignments", || proxy.commits_of(assigned).into_iter().next());
-    assert_eq!(commit.bound.matches(assigned).count(), 40);
+    let commit = eventually("the assignments", || proxy.commits_of(ASSIGNED).into_iter().next());
+    assert_eq!(commit.bound.matches(ASSIGNED).count(), 40);
     assert!(
         !commit.bound.contains("absent"),
         "it has asked for more of a queue that nobody serves"

@@ -15,6 +15,7 @@ pub mod primary;
 mod proxy;
 mod restart;
 mod rewind;
+mod round_trips;
 mod savepoints;
 mod sensors;
 mod shutdown;

@@ -19,6 +19,11 @@ pub enum Cut {
     WithCommitInFlight,
 }
 
+/// In the commit that begins an attempt, and in any other that changes it while its process is held.
+pub const ASSIGNED: &str = r#""process":{"held":"#;
+/// In the commit of a process's end.
+pub const ENDED: &str = r#""process":{"ended":"#;
+
 const TIME_IN_FLIGHT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -39,7 +44,9 @@ struct State {
 /// What a transaction has sent, from BEGIN to COMMIT.
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
+    pub round_trips: usize,
     pub statements: usize,
+    /// Its statements' arguments.
     pub bound: String,
     /// For a batch, the statements that its writer has sent since the COMMIT before.
     pub reads_before: Option<usize>,
@@ -93,6 +100,10 @@ impl Proxy {
         commits.iter().filter(|commit| commit.bound.contains(text)).cloned().collect()
     }
 
+    pub fn forget_commits(&self) {
+        self.state.lock().unwrap().commits.clear();
+    }
+
     /// How many statements have bound this text since the first call for it.
     pub fn statements_with(&self, text: &str) -> usize {
         *self.state.lock().unwrap().counts.entry(text.to_owned()).or_default()
@@ -143,6 +154,30 @@ fn accept(listener: &TcpListener, state: &Weak<Mutex<State>>, postgres: SocketAd
     }
 }
 
+enum Statement {
+    Begin,
+    Commit,
+    Rollback,
+    Other { arguments: String },
+}
+
+/// What a message executes. A pipeline has a line for each statement, beside those that prepare them.
+fn statements_in(kind: u8, body: &str) -> Vec<Statement> {
+    let statement = |line: &str| match line.split([' ', ';', '\0']).next()? {
+        "BEGIN" => Some(Statement::Begin),
+        "COMMIT" => Some(Statement::Commit),
+        "ROLLBACK" => Some(Statement::Rollback),
+        // Without the escapes of its literals.
+        "EXECUTE" => Some(Statement::Other { arguments: line.replace('\\', "") }),
+        _ => None,
+    };
+    match kind {
+        b'B' => vec![Statement::Other { arguments: body.to_owned() }],
+        b'Q' => body.lines().filter_map(statement).collect(),
+        _ => Vec::new(),
+    }
+}
+
 struct Connection {
     number: u64,
     client: TcpStream,
@@ -180,22 +215,21 @@ impl Connection {
             let message = self.read_message(1)?;
             let (kind, body) = (message[0], String::from_utf8_lossy(&message[5..]));
             request.extend(&message);
-            self.count(&mut commit, kind, &body);
-            let commits = match kind {
-                b'B' => {
-                    let trap = self.with_state(|state| state.trap);
-                    is_trapped |= trap.is_some_and(|(_, text)| body.contains(text));
-                    false
+            let statements = statements_in(kind, &body);
+            self.count(&mut commit, kind, &statements);
+            // Outside a transaction, Sync is what commits a statement.
+            let mut commits = kind == b'S' && !in_transaction;
+            let trap = self.with_state(|state| state.trap);
+            for statement in &statements {
+                match statement {
+                    Statement::Begin => (in_transaction, is_trapped) = (true, false),
+                    Statement::Commit => (in_transaction, commits) = (false, true),
+                    Statement::Rollback => (in_transaction, is_trapped) = (false, false),
+                    Statement::Other { arguments } => {
+                        is_trapped |= trap.is_some_and(|(_, text)| arguments.contains(text));
+                    }
                 }
-                b'Q' => {
-                    in_transaction = body.starts_with("BEGIN");
-                    is_trapped &= body.starts_with("COMMIT");
-                    is_trapped
-                }
-                // Outside a transaction, Sync is what commits a statement.
-                b'S' => !in_transaction,
-                _ => false,
-            };
+            }
             if commits
                 && std::mem::take(&mut is_trapped)
                 && let Some((cut, _)) = self.with_state(|state| state.trap.take())
@@ -215,25 +249,29 @@ impl Connection {
         }
     }
 
-    fn count(&self, commit: &mut Commit, kind: u8, body: &str) {
-        if kind == b'Q' && body.starts_with("BEGIN") {
-            let reads_before = body.contains("advisory").then_some(commit.statements);
+    fn count(&self, commit: &mut Commit, kind: u8, statements: &[Statement]) {
+        // Only a batch begins with a pipeline.
+        if let [Statement::Begin, rest @ ..] = statements {
+            let reads_before = (!rest.is_empty()).then_some(commit.statements);
             *commit = Commit { reads_before, ..Commit::default() };
         }
-        commit.statements += usize::from(b"QE".contains(&kind));
-        commit.bound.extend((kind == b'B').then_some(body));
+        commit.round_trips += usize::from(b"QS".contains(&kind));
+        commit.statements += statements.len();
         self.with_state(|state| {
-            for (text, count) in &mut state.counts {
-                *count += usize::from(kind == b'B' && body.contains(text));
+            for statement in statements {
+                match statement {
+                    Statement::Other { arguments } => {
+                        commit.bound += arguments;
+                        for (text, count) in &mut state.counts {
+                            *count += usize::from(arguments.contains(text));
+                        }
+                    }
+                    Statement::Commit => state.commits.push(std::mem::take(commit)),
+                    Statement::Begin | Statement::Rollback => {}
+                }
             }
             Some(())
         });
-        if kind == b'Q' && body.starts_with("COMMIT") {
-            self.with_state(|state| {
-                state.commits.push(std::mem::take(commit));
-                Some(())
-            });
-        }
     }
 
     /// A message is `prefix` bytes, then a length that counts itself, then the rest.

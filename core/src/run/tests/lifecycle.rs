@@ -242,7 +242,8 @@ fn after_a_restart_a_key_that_was_to_be_used_again_is_looked_for() {
     let features = attempt::Features { refuses_duplicates: true, ..Default::default() };
     let assign = |story: &mut Story, key| {
         let capabilities = Some(Capabilities::Submitter);
-        let placement = Placement { key, holder: worker(1), capabilities, features };
+        let placement =
+            Placement { key, holder: worker(1), capabilities, capabilities_of_try: None, features };
         story.apply(Event::Assign { task: "load".to_owned(), placement });
     };
     let first = Key([1; 16]);

@@ -129,6 +129,7 @@ impl Story {
         let key = Key(self.keys_made.to_be_bytes());
         self.keys_made += 1;
         let placement = Placement {
+            capabilities_of_try: None,
             key,
             holder: worker(1),
             capabilities: Some(Capabilities::None),

@@ -1,7 +1,7 @@
 //! Stories of sensors.
 
 use super::*;
-use crate::attempt::{ERROR_OUTPUT, Outcome, POLL_EVERY_OUTPUT, POLL_LIMIT_OUTPUT};
+use crate::attempt::{ERROR_OUTPUT, Outcome, POLL_EVERY_OUTPUT, POLL_LIMIT_OUTPUT, ProcessOrder};
 use crate::dispatch::rank;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -179,4 +179,22 @@ fn a_receipt_puts_back_a_later_try_and_no_earlier_one() {
     restored.apply(Event::Recover(Box::new(tickets[3].clone())));
     restored.end("wait", exit(0));
     assert_eq!(restored.outcomes(), [(1, Outcome::Succeeded)]);
+}
+
+#[test]
+fn only_a_try_starts_without_declaring_whether_it_is_unrepeatable() {
+    let placement = Placement {
+        key: Key([1; 16]),
+        holder: worker(1),
+        capabilities: None,
+        capabilities_of_try: Some(Capabilities::None),
+        features: Default::default(),
+    };
+    let plain = Story::admitted([("wait", json!({}))]);
+    for (mut story, order) in
+        [(sensor(json!({})), ProcessOrder::Run), (plain, ProcessOrder::Declare)]
+    {
+        story.apply(Event::Assign { task: "wait".to_owned(), placement: placement.clone() });
+        assert_eq!(story.attempts[0].orders_for(&worker(1)).process, Some(order));
+    }
 }
