@@ -71,6 +71,11 @@ def take_stamps(cluster: Cluster, count: int) -> list[float]:
     return stamps
 
 
+def until_workers_rest(cluster: Cluster) -> None:
+    """An idle worker empties its trash, which would slow down whatever is measured next."""
+    wait_for("the trash to be empty", lambda: not any(cluster.folder.glob("*/trash/*")), 300, 0.2)
+
+
 def edges_ms(stamps: list[float]) -> list[float]:
     return [1000 * (later - earlier) for earlier, later in pairwise(stamps)]
 

@@ -39,6 +39,7 @@ pub async fn worker(args: cli::Worker) -> Result<()> {
             "without --ssh, masters cannot kill this worker's tasks if it crashes: they wait until it is back"
         );
     }
+    tokio::spawn(super::memory::release_freed());
     Ok(remora_worker::run(config, signals).await?)
 }
 

@@ -67,8 +67,8 @@ impl Cgroup {
         !geteuid().is_root() && is_mine(&self.0) && self.0.parent().is_some_and(|up| !is_mine(up))
     }
 
-    /// Names an attempt's cgroup. The supervisor's identity makes the name unique for this boot,
-    /// although another data directory may have a folder of the same name.
+    /// Names an attempt's cgroup. A supervisor serves one data directory, so its identity makes the
+    /// name unique for this boot, although another may have a folder of the same name.
     pub fn child(&self, folder: &Path, supervisor: ProcessIdentity) -> Self {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         let ProcessIdentity { pid, start_ticks } = supervisor;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::cgroup::Cgroup;
 use crate::files::{found, is_full, make_dir};
 use crate::user::allow_traversal;
-use crate::{Error, Folder};
+use crate::{Error, Folder, Trash};
 
 pub(crate) const FORMAT: u32 = 1;
 pub(crate) const ATTEMPTS: &str = "attempts";
@@ -34,6 +34,7 @@ pub struct DataDir {
     path: PathBuf,
     id: String,
     delegated: Option<Cgroup>,
+    trash: Trash,
     _lock: File,
 }
 
@@ -48,7 +49,13 @@ impl DataDir {
         };
         // A worker must be able to come back to a full disk, if only to clear it.
         let _ = restore_reserve(&path);
-        Ok(Self { path, id, delegated: Cgroup::delegated(), _lock: lock })
+        Ok(Self {
+            trash: Trash::open(&path),
+            path,
+            id,
+            delegated: Cgroup::delegated(),
+            _lock: lock,
+        })
     }
 
     /// Lets tasks of other users reach their own folders, and nothing else here.
@@ -98,10 +105,7 @@ impl DataDir {
     /// Whether the disk has room for more attempts: 64 MiB and 64 inodes. If so, this also restores
     /// the reserve that a full disk used up.
     pub fn has_room(&self) -> io::Result<bool> {
-        let disk = rustix::fs::statvfs(&self.path)?;
-        // A filesystem that makes inodes as it needs them counts none.
-        let has_inodes = disk.f_files == 0 || disk.f_favail >= MIN_FREE_INODES;
-        if !has_inodes || disk.f_bavail.saturating_mul(disk.f_frsize) < MIN_FREE_BYTES {
+        if !has_room_at(&self.path)? {
             return Ok(false);
         }
         match restore_reserve(&self.path) {
@@ -115,6 +119,10 @@ impl DataDir {
     pub fn teardowns(&self) -> io::Result<PathBuf> {
         let path = self.path.join(TEARDOWNS);
         make_dir(&path).map(|()| path)
+    }
+
+    pub fn trash(&self) -> &Trash {
+        &self.trash
     }
 
     /// Names a folder, which need not exist.
@@ -131,7 +139,7 @@ impl DataDir {
             let entry = entry?;
             if let Ok(name) = entry.file_name().into_string()
                 && self.folder(&name).is_ok()
-                && entry.path().is_dir()
+                && (entry.file_type().is_ok_and(|kind| kind.is_dir()) || entry.path().is_dir())
             {
                 names.push(name);
             }
@@ -139,6 +147,18 @@ impl DataDir {
         names.sort();
         Ok(names)
     }
+}
+
+/// Whether the disk of this path has room for another attempt.
+pub(crate) fn has_room_at(path: &Path) -> io::Result<bool> {
+    has_free(path, MIN_FREE_BYTES, MIN_FREE_INODES)
+}
+
+pub(crate) fn has_free(path: &Path, bytes: u64, inodes: u64) -> io::Result<bool> {
+    let disk = rustix::fs::statvfs(path)?;
+    // A filesystem that makes inodes as it needs them counts none.
+    let has_inodes = disk.f_files == 0 || disk.f_favail >= inodes;
+    Ok(has_inodes && disk.f_bavail.saturating_mul(disk.f_frsize) >= bytes)
 }
 
 fn create(path: &Path) -> io::Result<PathBuf> {

@@ -9,8 +9,9 @@ use remora_core::workflow::parse_outputs;
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
+use crate::background::MainProcess;
 use crate::log::LogCopier;
-use crate::process::ProcessIdentity;
+use crate::process::{ProcessIdentity, ProcessInfo};
 use crate::record::{AbortRecord, EndRecord, ExitRecord, StartRecord, Started, StopRecord};
 use crate::tree::Tree;
 use crate::{Error, Folder, Signalled};
@@ -20,8 +21,8 @@ pub const MAX_OUTPUTS_BYTES: usize = 256 * 1024;
 
 /// How long processes get to die of SIGKILL before they are reported as survivors.
 pub(crate) const KILL_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a supervisor gets to record an exit that came before the fence.
-pub(crate) const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a process gets to stop, or to be reaped, before a fence judges.
+const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// How the task's main process ended.
@@ -65,20 +66,10 @@ impl Folder {
     /// Has the supervisor send SIGTERM to the whole tree, and SIGKILL after `grace`. Returns at
     /// once. If it is repeated, the first grace stands. Before a start, it leaves a tombstone.
     pub fn stop(&self, grace: Duration) -> io::Result<()> {
-        if self.forbid_start()?.is_some() {
-            self.write_once(&StopRecord { grace })?;
+        if !self.forbid_start()? {
+            return Ok(());
         }
-        self.wake_supervisor()
-    }
-
-    pub(crate) fn wake_supervisor(&self) -> io::Result<()> {
-        if let Some(StartRecord::Started(started)) = self.read()?
-            && started.in_this_boot()?
-        {
-            // Harmless to a supervisor that is not listening yet, and it thaws a frozen one.
-            started.supervisor.signal(Signal::CONT)?;
-        }
-        Ok(())
+        self.tell_supervisor(|| self.write_once(&StopRecord { grace }).map(drop))
     }
 
     /// The ending, or `None` while something runs or still could. Kills nothing. If
@@ -92,17 +83,15 @@ impl Folder {
         if self.owes_teardown(&started)? {
             return Ok(None);
         }
-        // The usual case needs no search: the supervisor saw its last descendant go.
-        if let Some(end @ EndRecord::Exited(..)) = self.read()?
-            && !self.lock_path().try_exists()?
-        {
+        // The usual case needs no search.
+        if let Some(end) = self.finished_exit()? {
             return self.ending(&started, end).map(Some);
         }
         if let Some(mut tree) = Tree::of(self, &started)? {
             if !tree.is_gone()? {
                 return Ok(None);
             }
-            self.await_orphans_exit(&started)?;
+            self.await_exit_record(&started)?;
         }
         // A fence that has just killed the last orphan may still hold its output in the pipe.
         copy_last_output(LogCopier::for_outsider(self).as_mut());
@@ -116,9 +105,11 @@ impl Folder {
     /// After any error the kill is unconfirmed.
     pub fn fence(&self) -> Result<Ending, Error> {
         let failed = Error::io("fence", self.path());
-        let Some(started) = self.forbid_start().map_err(&failed)? else {
+        if !self.forbid_start().map_err(&failed)? {
             return Ok(Ending::NeverStarted);
-        };
+        }
+        let hold = self.hold().and_then(|hold| hold.ok_or_else(being_removed)).map_err(&failed)?;
+        let started = hold.started.clone();
         let mut tree = Tree::of(self, &started).map_err(&failed)?;
         let verdict = self.freeze_and_judge(&started, tree.as_mut()).map_err(&failed)?;
         // The tree is killed even if the disk takes no record. The `start` record already forbids
@@ -146,16 +137,16 @@ impl Folder {
         self.ending(&started, end).map_err(&failed)
     }
 
-    /// Leaves a tombstone, or returns the start that came first.
-    fn forbid_start(&self) -> io::Result<Option<Started>> {
+    /// Leaves a tombstone, and tells whether a start came first.
+    fn forbid_start(&self) -> io::Result<bool> {
         if self.read::<StartRecord>()?.is_none() {
             self.create_for_tombstone()?;
             self.write_once(&StartRecord::Tombstone)?;
         }
         match self.read()? {
-            Some(StartRecord::Started(started)) => Ok(Some(started)),
-            Some(StartRecord::Tombstone) => Ok(None),
-            None => Err(io::Error::other("the folder is being removed")),
+            Some(StartRecord::Started(_)) => Ok(true),
+            Some(StartRecord::Tombstone) => Ok(false),
+            None => Err(being_removed()),
         }
     }
 
@@ -185,8 +176,50 @@ impl Folder {
                 sleep(POLL_INTERVAL);
             }
         }
-        self.await_orphans_exit(started)?;
+        self.await_exit_record(started)?;
         Ok(if tree.is_gone()? { EndRecord::Vanished } else { EndRecord::Killed })
+    }
+
+    /// Waits for the record of a main process that has exited. Its supervisor writes that before it
+    /// reaps the process, and so does the fork server for an orphan. If they are too slow this fails,
+    /// since any verdict could have a finished task run again. The tree must be frozen or gone.
+    fn await_exit_record(&self, started: &Started) -> io::Result<()> {
+        let began = Instant::now();
+        let Some(MainProcess { pid, .. }) = self.main_process()? else { return Ok(()) };
+        while let Some(main) = ProcessInfo::read(pid)?.filter(|it| it.session == pid && !it.frozen)
+            && self.read::<EndRecord>()?.is_none()
+        {
+            let mut recorders = started.fork_server.into_iter().chain([started.supervisor]);
+            match recorders.find(|recorder| recorder.pid == main.parent) {
+                Some(recorder) if !main.alive && recorder.is_alive()? => {
+                    if began.elapsed() >= KILL_TIMEOUT {
+                        let pid = recorder.pid;
+                        return Err(io::Error::other(format!(
+                            "the task has exited, and PID {pid} has not recorded that yet"
+                        )));
+                    }
+                    recorder.signal(Signal::CONT)?;
+                }
+                _ if began.elapsed() >= RECORD_TIMEOUT => break,
+                // The supervisor's living children have had their time to stop.
+                _ if main.alive && started.supervisor.is_alive()? => break,
+                _ => {}
+            }
+            sleep(POLL_INTERVAL);
+        }
+        Ok(())
+    }
+
+    /// For the supervisor: what a probe would say, unless that takes a search or a teardown.
+    pub(crate) fn finished_ending(&self) -> io::Result<Option<Ending>> {
+        match (self.read()?, self.finished_exit()?) {
+            (Some(StartRecord::Started(started)), Some(end))
+                if !self.owes_teardown(&started)? =>
+            {
+                self.ending(&started, end).map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     fn ending(&self, started: &Started, end: EndRecord) -> io::Result<Ending> {
@@ -242,6 +275,10 @@ impl Folder {
         let outputs = parse_outputs(&self.read_unmasked_outputs()?).unwrap_or_default();
         Ok(outputs.get(IN_DOUBT_OUTPUT).is_some_and(|flag| !flag.trim().is_empty()))
     }
+}
+
+fn being_removed() -> io::Error {
+    io::Error::other("the folder is being removed")
 }
 
 pub(crate) fn in_doubt_outputs() -> Vec<u8> {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
 use remora_core::secret::Mask;
@@ -10,6 +10,7 @@ use remora_core::secret::Mask;
 use crate::cgroup::Cgroup;
 use crate::data_dir::{ATTEMPTS, RESERVE};
 use crate::files::{found, make_dir, open_regular, with_reserve};
+use crate::record::{Record, StartRecord};
 use crate::{Error, MAX_OUTPUTS_BYTES};
 
 /// The folder of one attempt. All state is on disk, so any number of processes may use it at once.
@@ -139,20 +140,38 @@ impl Folder {
     /// Deletes the folder, if it exists, and its cgroup. That includes its records, so from here on
     /// it is up to the caller to refuse a late start.
     pub fn remove(&self) -> io::Result<()> {
-        // A cgroup that stays costs little, and must not keep the disk from being cleared.
+        self.remove_cgroup();
+        self.remove_directory()?;
+        // Last, since a folder that is left must still be able to be fenced.
+        self.remove_teardown()
+    }
+
+    /// A cgroup that stays costs little, and must not keep the disk from being cleared.
+    pub(crate) fn remove_cgroup(&self) {
         if let Ok(Some(cgroup)) = self.cgroup() {
             let _ = cgroup.remove();
         }
-        let remove = || found(fs::remove_dir_all(&self.path)).map(drop);
+    }
+
+    pub(crate) fn remove_directory(&self) -> io::Result<()> {
+        // The kernel then frees the directory when this closes, and not under its parent's lock,
+        // which every start needs.
+        let _open = File::options().read(true).custom_flags(libc::O_DIRECTORY).open(&self.path);
+        let remove = || {
+            // First, since a `start` without its `end` would lead a fence to a supervisor that has
+            // another attempt by now.
+            match found(fs::remove_file(self.path.join(StartRecord::NAME))) {
+                Err(error) if error.kind() != ErrorKind::IsADirectory => Err(error),
+                _ => found(fs::remove_dir_all(&self.path)).map(drop),
+            }
+        };
         match remove() {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 self.make_directories_writable();
                 remove()
             }
             other => other,
-        }?;
-        // Last, since a folder that is left must still be able to be fenced.
-        self.remove_teardown()
+        }
     }
 
     /// Errors are ignored, since the removal that follows reports them.

@@ -2,18 +2,20 @@
 //! tasks, so it is loaded once, and each supervisor is a fork of it.
 //!
 //! The worker asks for a supervisor by passing one end of a new socket to the fork server's stdin.
-//! The supervisor sends its identity on that socket, and waits there for a task. No supervisor
+//! That socket is then the supervisor's [channel](crate::channel). Even a fork costs half as much as a
+//! short task, so the worker keeps a supervisor that has finished for its next attempt. No supervisor
 //! depends on the fork server. It outlives its worker only to record the exit of a task [whose
 //! supervisor was killed](crate::orphans).
 
 use std::ffi::OsStr;
-use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Write};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, Stdio};
+use std::rc::Rc;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -25,37 +27,35 @@ use rustix::net::{
 use rustix::process::{
     DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior, setsid,
 };
-use serde::Serialize;
 
+use crate::channel::{Channel, Greeting};
 use crate::data_dir::ATTEMPTS;
+use crate::lifetime::{Fork, serve_attempts};
 use crate::orphans::Orphans;
 use crate::process::ProcessIdentity;
 use crate::process_table::ProcessTable;
 use crate::signals::SignalFd;
-use crate::supervise::{Fork, supervise};
-use crate::{DataDir, signals};
+use crate::{DataDir, Supervisor, signals};
 
 /// Bounds the wait for a fork server or a supervisor that is frozen.
 const SOCKET_TIMEOUT: Duration = Duration::from_secs(10);
+/// How many supervisors may wait for an attempt.
+const IDLE_LIMIT: usize = 64;
 
 /// A worker's source of supervisors. Its process is started when it is first needed, and again if
 /// it has died.
 pub struct ForkServer {
     command: Box<dyn Fn() -> Command + Send + Sync>,
     process: Mutex<Option<ServerProcess>>,
-}
-
-/// A supervisor that has no work yet. It ends when this is dropped.
-pub(crate) struct IdleSupervisor {
-    pub identity: ProcessIdentity,
-    pub pidfd: OwnedFd,
-    pub socket: UnixStream,
+    /// The supervisors that have no attempt, the longest idle first. This lock is never held over a
+    /// call that can wait.
+    idle: Mutex<Vec<Channel>>,
 }
 
 impl ForkServer {
     /// The command must call [`serve`](Self::serve).
     pub fn new(command: impl Fn() -> Command + Send + Sync + 'static) -> Self {
-        Self { command: Box::new(command), process: Mutex::default() }
+        Self { command: Box::new(command), process: Mutex::default(), idle: Mutex::default() }
     }
 
     /// Has a supervisor forked ahead of need, so that the next start does not wait for one.
@@ -64,26 +64,60 @@ impl ForkServer {
     }
 
     pub(crate) fn prepare_for(&self, attempts_dir: &Path) -> io::Result<()> {
-        self.with_process(|process| {
-            if process.spare.is_none() {
-                process.spare = Some(process.request_fork(attempts_dir)?);
-            }
-            Ok(())
+        if !self.idle.lock().unwrap().iter().any(|it| it.attempts_dir == attempts_dir) {
+            self.keep(self.with_process(|process| process.request_fork(attempts_dir))?);
+        }
+        Ok(())
+    }
+
+    /// Keeps one of this server's supervisors for another attempt, if it has
+    /// [finished](crate::News::Finished) and is fit for one. Never waits.
+    pub fn take_back(&self, supervisor: Supervisor) {
+        supervisor.into_idle().into_iter().for_each(|channel| self.keep(channel));
+    }
+
+    /// Lets all the idle supervisors end but one.
+    pub fn shrink(&self) {
+        self.idle.lock().unwrap().truncate(1);
+    }
+
+    fn keep(&self, channel: Channel) {
+        let mut idle = self.idle.lock().unwrap();
+        if idle.len() == IDLE_LIMIT {
+            idle.remove(0);
+        }
+        idle.push(channel);
+    }
+
+    /// Anybody may have killed the fork server or an idle supervisor since the last start.
+    pub(crate) fn take_supervisor(&self, attempts_dir: &Path) -> io::Result<(Channel, Greeting)> {
+        let greet = |mut channel: Channel| channel.greeting().map(|greeting| (channel, greeting));
+        self.end_process_if(|process| !matches!(process.child.try_wait(), Ok(None)));
+        if let Some(Ok(ready)) = self.take_idle(attempts_dir).map(greet) {
+            return Ok(ready);
+        }
+        let mut server_pid = None;
+        let forked = self.with_process(|process| {
+            server_pid = Some(process.child.id());
+            process.request_fork(attempts_dir)
+        });
+        forked.and_then(greet).or_else(|_| {
+            self.end_process_if(|process| Some(process.child.id()) == server_pid);
+            self.with_process(|process| process.request_fork(attempts_dir)).and_then(greet)
         })
     }
 
-    pub(crate) fn take_supervisor(&self, attempts_dir: &Path) -> io::Result<IdleSupervisor> {
-        let mut server_pid = None;
-        let mut take = |failed_pid: Option<u32>| {
-            self.process.lock().unwrap().take_if(|process| Some(process.child.id()) == failed_pid);
-            let socket = self.with_process(|process| {
-                server_pid = Some(process.child.id());
-                process.spare.take().map_or_else(|| process.request_fork(attempts_dir), Ok)
-            });
-            socket.and_then(IdleSupervisor::handshake).map_err(|error| (error, server_pid))
-        };
-        // Anybody may have killed the fork server or the spare since the last start.
-        take(None).or_else(|(_, failed_pid)| take(failed_pid)).map_err(|(error, _)| error)
+    fn take_idle(&self, attempts_dir: &Path) -> Option<Channel> {
+        let mut idle = self.idle.lock().unwrap();
+        let latest = idle.iter().rposition(|it| it.attempts_dir == attempts_dir)?;
+        Some(idle.remove(latest))
+    }
+
+    /// Its idle supervisors go with it, since nobody would record the exits of their orphans.
+    fn end_process_if(&self, condition: impl FnOnce(&mut ServerProcess) -> bool) {
+        if self.process.lock().unwrap().take_if(condition).is_some() {
+            self.idle.lock().unwrap().clear();
+        }
     }
 
     fn with_process<T>(
@@ -108,7 +142,7 @@ impl ForkServer {
         // not set up its user namespace, and the fork server holds no credential.
         let _ = set_dumpable_behavior(DumpableBehavior::Dumpable);
         match fork_supervisors() {
-            Ok(Some(fork)) => supervise(fork),
+            Ok(Some(fork)) => serve_attempts(fork),
             Ok(None) => ExitCode::SUCCESS,
             Err(_) => ExitCode::FAILURE,
         }
@@ -117,14 +151,12 @@ impl ForkServer {
 
 /// Returns in each new supervisor, and in the fork server once its worker and its children are gone.
 fn fork_supervisors() -> io::Result<Option<Fork>> {
-    const IDLE_WAKE_INTERVAL: Duration = Duration::from_secs(3600);
-
     set_child_subreaper(Some(getpid()))?;
     let (signal_fd, table, mut orphans) =
-        (SignalFd::open()?, ProcessTable::new().ok(), Orphans::default());
-    let (worker_pipe, worker_is_there) = io::pipe()?;
+        (SignalFd::open()?, ProcessTable::new().ok().map(Rc::new), Orphans::default());
+    let fork_server = ProcessIdentity::of(getpid())?;
     loop {
-        if signal_fd.wait(io::stdin(), IDLE_WAKE_INTERVAL)? {
+        if signal_fd.wait(io::stdin(), None)? {
             orphans.forget_all();
         }
         orphans.reap_children();
@@ -137,12 +169,11 @@ fn fork_supervisors() -> io::Result<Option<Fork>> {
         #[expect(unsafe_code)]
         // SAFETY: this process has a single thread. If it fails, the worker finds the socket closed.
         if unsafe { libc::fork() } == 0 {
-            return Ok(Some(Fork { socket: socket.into(), worker_pipe, table }));
+            return Ok(Some(Fork { socket: socket.into(), fork_server, table }));
         }
     }
-    drop(worker_is_there);
     while orphans.reap_children() {
-        if signal_fd.wait(&signal_fd, IDLE_WAKE_INTERVAL)? {
+        if signal_fd.wait(&signal_fd, None)? {
             orphans.forget_all();
         }
     }
@@ -166,7 +197,6 @@ fn next_request() -> Result<Option<(OwnedFd, PathBuf)>, Errno> {
 struct ServerProcess {
     child: Child,
     requests: UnixStream,
-    spare: Option<UnixStream>,
 }
 
 impl ServerProcess {
@@ -174,17 +204,17 @@ impl ServerProcess {
         let (requests, theirs) = socket_pair()?;
         // A pipe that it inherited would stay open for as long as any supervisor lives.
         command.stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self { child: command.spawn()?, requests, spare: None })
+        Ok(Self { child: command.spawn()?, requests })
     }
 
-    fn request_fork(&self, attempts_dir: &Path) -> io::Result<UnixStream> {
+    fn request_fork(&self, attempts_dir: &Path) -> io::Result<Channel> {
         let (ours, theirs) = socket_pair()?;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let (mut passed, sockets) = (SendAncillaryBuffer::new(&mut space), [theirs.as_fd()]);
         passed.push(SendAncillaryMessage::ScmRights(&sockets));
         let path = IoSlice::new(attempts_dir.as_os_str().as_bytes());
         sendmsg(&self.requests, &[path], &mut passed, SendFlags::NOSIGNAL)?;
-        Ok(ours)
+        Ok(Channel::new(ours, attempts_dir.to_owned()))
     }
 }
 
@@ -199,20 +229,4 @@ fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
     ours.set_read_timeout(Some(SOCKET_TIMEOUT))?;
     ours.set_write_timeout(Some(SOCKET_TIMEOUT))?;
     Ok((ours, theirs.into()))
-}
-
-impl IdleSupervisor {
-    fn handshake(socket: UnixStream) -> io::Result<Self> {
-        let missing = || io::Error::other("no process could be made for it");
-        let greeting = BufReader::new(&socket).lines().next().ok_or_else(missing)??;
-        let identity: ProcessIdentity = serde_json::from_str(&greeting)?;
-        Ok(Self { identity, pidfd: identity.pidfd()?.ok_or_else(missing)?, socket })
-    }
-}
-
-/// Sends one line of JSON, with one system call if it fits in the socket.
-pub(crate) fn send_line(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    socket.write_all(&line)
 }

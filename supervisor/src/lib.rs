@@ -10,6 +10,7 @@
 //! worker.lock       locked (flock) by the live worker, and holds its PID
 //! reserve           filler, deleted to make room for a record on a full disk
 //! teardowns/NAME    the attempt's teardown, if it has one
+//! trash/NAME/       a released attempt's records and empty directories, until the worker is idle
 //! attempts/NAME/
 //!     work/         the task's working directory
 //!     scratch/      the worker's files for the task, and its `checkpoint`. `credentials/` in it
@@ -22,8 +23,8 @@
 //!     tree.lock     locked through a descriptor that the whole tree inherits. It names the
 //!                   task's main process. The supervisor deletes it once it has no descendants,
 //!                   and has synced the task's artifacts
-//!     start         record: the supervisor (boot ID, PID, start time), the key and any cgroup;
-//!                   or a tombstone
+//!     start         record: the supervisor (boot ID, PID, start time), its fork server, the
+//!                   key and any cgroup; or a tombstone
 //!     stop          record: a request to stop, with its grace
 //!     end           record: the task's exit, or the verdict of a fence
 //!     abort         record: the log could not be written, background work was killed, or a
@@ -39,7 +40,7 @@
 //!
 //! # Why it is safe
 //!
-//! - **At most one start.** A new supervisor does nothing until the worker sends it the launch,
+//! - **At most one start.** An idle supervisor does nothing until the worker sends it the launch,
 //!   which the worker does only after it has won `start` in that supervisor's name. A fence or a
 //!   stop competes for the same record. Either its tombstone wins and nothing ever runs, or it
 //!   learns who the supervisor is.
@@ -47,6 +48,8 @@
 //!   it once the tree is frozen, and before it kills anything. So a task that exited by itself is
 //!   never taken for killed, an exit that a fence caused is never recorded, and every later fence
 //!   gives the same answer. If the supervisor was killed, the fork server records an exit with code 0.
+//!   A fence that finds such an exit still unrecorded thaws whoever has to record it, and waits. If
+//!   that takes too long it fails, and gives no verdict.
 //! - **No false success.** An exit that follows `stop` is marked [`Exit::stopped`]. A supervisor
 //!   that is told to terminate from outside records no exit at all. Whoever kills what is left in
 //!   the task's session after an exit with code 0, supervisor or fence, first writes `abort`.
@@ -57,6 +60,33 @@
 //! - **No further step.** The whole tree is frozen before any of it is killed, so a shell never
 //!   sees its child die and goes on to the next line.
 //! - **No bystander.** Signals go through a pidfd, opened before the start time is compared.
+//!
+//! # One supervisor, many attempts
+//!
+//! A supervisor has *finished* with an attempt once `end` is an exit and `tree.lock` is gone. It has
+//! no descendants then, and may take another attempt. Each attempt has a folder of its own, with new
+//! inodes, and that folder alone says how it ended.
+//!
+//! - **A late fence touches no later attempt.** Whoever would signal a supervisor first takes a
+//!   *hold*, which is a read lock on the attempt's directory, and then looks whether the supervisor
+//!   has finished. The supervisor first finishes, and then looks for a hold. So at least one sees the
+//!   other. Either the fence leaves the supervisor and its descendants alone, and searches only for
+//!   the old attempt's key and cgroup. Or the supervisor ends instead of going on. The hold lasts
+//!   until the fence's last signal, however long that fence is frozen, and it keeps nobody waiting.
+//! - **Nor does one that races a removal.** A folder is renamed whole or loses `start` first, and a
+//!   fence reads `start` last. So it never takes a removed `end` for one that is yet to come.
+//! - **No older fence.** It would take no hold, so this `start` has a form that it refuses to read.
+//!   A `start` in an older form names a supervisor that ends with its attempt, and is fenced as ever.
+//! - **Nothing is passed on.** A task's user, environment, directory, sandbox and cgroup are set in
+//!   its own process, after the fork. The supervisor closes the attempt's files and restores its
+//!   umask. It takes no other attempt after one with secrets or a teardown, or if anybody has changed
+//!   its limits, priorities, CPUs or cgroup, or if its fork server has died.
+//! - **The socket only saves reading.** The [`Summary`] is read from the folder after the attempt
+//!   has finished, so it is what a probe would say. A supervisor whose socket is closed sees its
+//!   attempt through, syncs the folder, and ends. That end is how a later worker waits for it.
+//! - **No lost request, and no polling.** Whoever writes `stop` takes a hold and wakes the supervisor
+//!   both before and after. A supervisor that wakes under a hold polls until the hold has gone, so it
+//!   finds the record even if the writer dies right after writing it.
 //!
 //! # Work outside the tree
 //!
@@ -69,7 +99,7 @@
 //!   does any fence, until `torn_down` is on record. If it fails, the kill is unconfirmed.
 //! - **As the task's user.** Also when root fences for a worker of another user.
 //! - **No older fence.** Such a `start` has a form that an older Remora refuses to read, so its
-//!   fence fails rather than lie. All other folders are as they were.
+//!   fence fails rather than lie.
 //!
 //! # Cgroups
 //!
@@ -112,6 +142,9 @@
 //!   have left no trace, and then reads as never started.
 //! - If both the supervisor and the fork server are killed, and the task ends before a fence comes,
 //!   its exit code is lost, and so is what it left in the pipe.
+//! - A task that may trace its supervisor can find pieces of earlier launches in its memory, though no
+//!   secret. Such a task can also trace the tasks that run beside it.
+//! - A supervisor that an earlier worker started cannot announce output, so its log is polled.
 //! - A task that reads from its own stdout or stderr waits there, or takes output from the log.
 //! - A fence that finds the disk full drops what is in the pipe, and the ending stands.
 //! - The reserve frees one inode. On a disk with no more, an attempt that cannot record its abort
@@ -123,6 +156,7 @@
 mod artifacts;
 mod background;
 mod cgroup;
+mod channel;
 mod checkpoint;
 mod data_dir;
 mod ending;
@@ -130,6 +164,9 @@ mod error;
 mod files;
 mod folder;
 mod fork_server;
+mod hold;
+mod inheritance;
+mod lifetime;
 mod limits;
 mod log;
 mod orphans;
@@ -144,10 +181,12 @@ mod spawn;
 mod start;
 mod supervise;
 mod teardown;
+mod trash;
 mod tree;
 mod user;
 
 pub use artifacts::Artifacts;
+pub use channel::{News, SUMMARY_LOG_BYTES, Summary, Supervisor};
 pub use data_dir::{DataDir, random_id};
 pub use ending::{Ending, Exit, MAX_OUTPUTS_BYTES, Status};
 pub use error::Error;
@@ -156,6 +195,7 @@ pub use fork_server::ForkServer;
 pub use limits::{Controller, Limited, LimitsCgroup};
 pub use log::LogPiece;
 pub use savepoint::{SavepointOrder, SavepointSignal, Signalled, TakenSavepoint};
-pub use start::{Launch, Supervisor};
+pub use start::Launch;
 pub use teardown::Teardown;
+pub use trash::Trash;
 pub use user::User;

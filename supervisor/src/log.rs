@@ -83,7 +83,7 @@ impl LogCopier {
         }
         while pending > 0 {
             // `splice` refuses a file that is open for appending.
-            let mut end = self.log.metadata()?.len();
+            let mut end = self.log_size()?;
             let flags = SpliceFlags::NONBLOCK;
             match splice(&self.pipe, None, &self.log, Some(&mut end), pending, flags) {
                 Ok(0) | Err(Errno::AGAIN) => break,
@@ -95,13 +95,17 @@ impl LogCopier {
         Ok(())
     }
 
+    pub fn log_size(&self) -> io::Result<u64> {
+        Ok(self.log.metadata()?.len())
+    }
+
     /// Writes what was held back as the possible start of a secret.
     pub fn finish(&mut self) -> io::Result<()> {
         self.masked.as_mut().map(MaskedStream::finish).map_or(Ok(()), |rest| self.append(&rest))
     }
 
     fn append(&mut self, text: &[u8]) -> io::Result<()> {
-        let end = self.log.metadata()?.len();
+        let end = self.log_size()?;
         self.log.write_all_at(text, end)?;
         self.punch_hole(end + text.len() as u64);
         Ok(())

@@ -5,16 +5,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::thread::sleep;
-use std::time::Instant;
 use std::{fs, io};
 
 use rustix::process::{Pid, WaitOptions, waitpid};
 
-use crate::ending::{POLL_INTERVAL, RECORD_TIMEOUT, in_doubt_outputs};
+use crate::ending::in_doubt_outputs;
 use crate::log::LogCopier;
 use crate::process::ProcessInfo;
-use crate::record::{AbortRecord, StartRecord, Started};
+use crate::record::{AbortRecord, StartRecord};
 use crate::supervise::record_exit;
 use crate::{Folder, Status, signals};
 
@@ -65,8 +63,10 @@ impl Orphans {
         let killed = ProcessInfo::read(killed.as_raw_pid()).ok()??.id;
         let is_its_folder = |folder: &Folder| matches!(folder.read(), Ok(Some(StartRecord::Started(it))) if it.supervisor == killed);
         let entries = self.attempts_dirs.iter().flat_map(fs::read_dir).flatten().flatten();
-        let folder = entries.map(|entry| Folder::at(entry.path())).find(is_its_folder)?;
-        let (main, copier) = (folder.main_process().ok()??, LogCopier::for_outsider(&folder));
+        // The folders of its earlier attempts no longer name a main process.
+        let (main, folder) = (entries.map(|entry| Folder::at(entry.path())).filter(is_its_folder))
+            .find_map(|folder| Some((folder.main_process().ok()??, folder)))?;
+        let copier = LogCopier::for_outsider(&folder);
         self.by_main_process.insert(main.pid, Orphan { folder, copier });
         Some(())
     }
@@ -84,22 +84,21 @@ impl Orphan {
             self.folder.write_once(&AbortRecord { reason: reason.to_owned(), stopped: false })?;
         }
         record_exit(&self.folder, Status::Code(0))?;
-        self.folder.sync()
+        sync_in_child(&self.folder)
     }
 }
 
-impl Folder {
-    /// Gives the fork server time to record the exit of a main process that has outlived its
-    /// supervisor. The tree must be frozen or gone.
-    pub(crate) fn await_orphans_exit(&self, started: &Started) -> io::Result<()> {
-        let deadline = Instant::now() + RECORD_TIMEOUT;
-        let Some(main) = self.main_process()? else { return Ok(()) };
-        while !started.supervisor.is_alive()?
-            && ProcessInfo::read(main.pid)?.is_some_and(|it| it.session == main.pid && !it.frozen)
-            && Instant::now() < deadline
-        {
-            sleep(POLL_INTERVAL);
-        }
-        Ok(())
+/// A sync can take seconds, in which the fork server would record no other exit and fork nothing.
+#[expect(unsafe_code)]
+fn sync_in_child(folder: &Folder) -> io::Result<()> {
+    // SAFETY: the fork server has a single thread, and the child returns to none of its code.
+    match unsafe { libc::fork() } {
+        -1 => folder.sync(),
+        0 => unsafe {
+            // The worker must find the fork server's socket closed once the fork server is dead.
+            libc::close(libc::STDIN_FILENO);
+            libc::_exit(folder.sync().is_err().into())
+        },
+        _ => Ok(()),
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -12,8 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::found;
 
-pub fn boot_id() -> io::Result<String> {
-    Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim_end().to_owned())
+pub fn boot_id() -> io::Result<&'static str> {
+    static ID: OnceLock<String> = OnceLock::new();
+    if let Some(id) = ID.get() {
+        return Ok(id);
+    }
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
+    Ok(ID.get_or_init(|| id.trim_end().to_owned()))
 }
 
 /// Names one process for the length of a boot, even after its PID has gone to another.
@@ -28,6 +34,11 @@ impl ProcessIdentity {
     pub fn of(pid: Pid) -> io::Result<Self> {
         let process = ProcessInfo::read(pid.as_raw_pid())?;
         process.map(|process| process.id).ok_or_else(|| Errno::SRCH.into())
+    }
+
+    /// An identity that is as old as this one, and acts as that of a process that has ended.
+    pub fn without_process(self) -> Self {
+        Self { pid: -1, ..self }
     }
 
     /// The process as it is now, unless it has been reaped.

@@ -37,11 +37,12 @@ pub enum StartRecord {
     Tombstone,
 }
 
-/// A teardown has a variant and not a field, which an older fence would ignore.
+/// What an older fence must not ignore is a variant, which it refuses, and not a field.
 #[derive(Serialize, Deserialize)]
 enum StoredStart {
     Started(Started),
     StartedWithTeardown(Started),
+    StartedByReusable(Started),
     Tombstone,
 }
 
@@ -49,6 +50,7 @@ impl From<StartRecord> for StoredStart {
     fn from(record: StartRecord) -> Self {
         match record {
             StartRecord::Started(it) if it.has_teardown => Self::StartedWithTeardown(it),
+            StartRecord::Started(it) if it.is_reusable => Self::StartedByReusable(it),
             StartRecord::Started(it) => Self::Started(it),
             StartRecord::Tombstone => Self::Tombstone,
         }
@@ -62,6 +64,9 @@ impl From<StoredStart> for StartRecord {
             StoredStart::StartedWithTeardown(it) => {
                 Self::Started(Started { has_teardown: true, ..it })
             }
+            StoredStart::StartedByReusable(it) => {
+                Self::Started(Started { is_reusable: true, ..it })
+            }
             StoredStart::Tombstone => Self::Tombstone,
         }
     }
@@ -72,6 +77,8 @@ impl From<StoredStart> for StartRecord {
 pub struct Started {
     pub boot_id: String,
     pub supervisor: ProcessIdentity,
+    /// Release 0.1.0 did not record it.
+    pub fork_server: Option<ProcessIdentity>,
     pub key: String,
     /// Recorded before the cgroup is made, so that every cgroup has a folder whose removal cleans
     /// it up.
@@ -79,6 +86,10 @@ pub struct Started {
     pub cgroup: Option<Cgroup>,
     #[serde(skip)]
     pub has_teardown: bool,
+    /// The supervisor may go on to another attempt, so it is signalled only under a
+    /// [hold](crate::hold). Never with a teardown.
+    #[serde(skip)]
+    pub is_reusable: bool,
 }
 
 impl Started {

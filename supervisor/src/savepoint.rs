@@ -67,8 +67,7 @@ impl Folder {
     pub fn order_savepoint(&self, order: &SavepointOrder) -> io::Result<()> {
         let draft = self.path().join("savepoint.draft");
         fs::write(&draft, serde_json::to_vec(order)?)?;
-        fs::rename(draft, self.path().join(ORDER))?;
-        self.wake_supervisor()
+        self.tell_supervisor(|| fs::rename(draft, self.path().join(ORDER)))
     }
 
     /// After this, [`signalled`](Self::signalled) tells for good whether the order reached the task.
@@ -114,6 +113,12 @@ impl Folder {
             (_, Some(reason)) => Ok(Err(reason.trim().to_owned())),
             (location, None) => Ok(Ok(location.to_owned())),
         })
+    }
+
+    /// Whether the supervisor has to watch for the task's handler or its reply, which wake nobody.
+    pub(crate) fn awaits_savepoint(&self) -> bool {
+        let is_to_stop = |order: Option<SavepointOrder>| order.is_some_and(|it| it.stop.is_some());
+        self.path().join(ORDER).exists() || self.read_order(SIGNALLED).map_or(true, is_to_stop)
     }
 
     /// Run by the supervisor: signals the task for a new order, or stops it once it has saved.

@@ -51,9 +51,10 @@ impl SignalFd {
 
     /// Sleeps until a child ends, a signal of interest comes, `output` is readable, or the time is
     /// up. Tells whether this process was asked to terminate.
-    pub fn wait(&self, output: impl AsFd, timeout: Duration) -> io::Result<bool> {
+    pub fn wait(&self, output: impl AsFd, timeout: Option<Duration>) -> io::Result<bool> {
+        let timeout = timeout.map(TryInto::try_into).transpose().map_err(io::Error::other)?;
         let mut fds = [PollFd::new(&self.0, PollFlags::IN), PollFd::new(&output, PollFlags::IN)];
-        match poll(&mut fds, Some(&timeout.try_into().map_err(io::Error::other)?)) {
+        match poll(&mut fds, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => Ok(take(of_interest())),
             Err(error) => Err(error.into()),
         }

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::net::Shutdown;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fork_server::{IdleSupervisor, send_line};
+use crate::channel::{Greeting, send_line};
 use crate::process::boot_id;
 use crate::record::{StartRecord, Started};
-use crate::{Error, Folder, ForkServer, Teardown, User};
+use crate::{Error, Folder, ForkServer, Supervisor, Teardown, User};
 
 pub(crate) const KEY_VARIABLE: &str = "REMORA_SUBMISSION_KEY";
 
@@ -48,8 +48,13 @@ impl fmt::Debug for Launch {
     }
 }
 
-/// A pidfd, which becomes readable when the supervisor has ended. Dropping it harms nothing.
-pub type Supervisor = OwnedFd;
+impl Launch {
+    /// Whether its supervisor may take another attempt afterwards. Secrets would stay in its memory,
+    /// and a teardown may leave it a helper as a child.
+    pub(crate) fn allows_reuse(&self) -> bool {
+        self.secrets.is_empty() && self.teardown.is_none()
+    }
+}
 
 impl Folder {
     /// Starts the task in a folder that was [created](Self::create): at most once, ever. After an
@@ -75,28 +80,39 @@ impl Folder {
 
     fn try_start(&self, server: &ForkServer, launch: &Launch) -> io::Result<Option<Supervisor>> {
         File::options().create(true).append(true).open(self.log_path())?;
-        let IdleSupervisor { identity: supervisor, pidfd, socket } =
+        let (channel, Greeting { supervisor, fork_server }) =
             server.take_supervisor(self.attempts_dir())?;
-        send_line(&socket, &self.path().as_os_str())?;
+        send_line(&channel.socket, &self.path().as_os_str())?;
 
         let parent = launch.limited.as_ref().map(|it| &it.parent).or(self.delegated.as_ref());
-        let cgroup = parent.map(|parent| parent.child(self.path(), supervisor));
-        let (key, has_teardown) = (launch.key.clone(), launch.teardown.is_some());
-        let started = Started { boot_id: boot_id()?, supervisor, key, cgroup, has_teardown };
+        let started = Started {
+            boot_id: boot_id()?.to_owned(),
+            supervisor,
+            fork_server: Some(fork_server),
+            key: launch.key.clone(),
+            cgroup: parent.map(|parent| parent.child(self.path(), supervisor)),
+            has_teardown: launch.teardown.is_some(),
+            is_reusable: launch.allows_reuse(),
+        };
         if !self.write_once(&StartRecord::Started(started))? {
             return Ok(None);
         }
         // If this fails, the supervisor is dead or soon will be, and the folder tells the rest.
-        let _ = send_line(&socket, launch);
+        if send_line(&channel.socket, launch).is_err() {
+            let _ = channel.socket.shutdown(Shutdown::Write);
+        }
         // The next start tries again.
         let _ = server.prepare_for(self.attempts_dir());
-        Ok(Some(pidfd))
+        Ok(Some(Supervisor::own(channel)))
     }
 
-    /// The live supervisor, whichever worker started it.
+    /// The supervisor that is at work on this attempt, for a caller that did not start it or has
+    /// dropped it.
     pub fn attach(&self) -> io::Result<Option<Supervisor>> {
-        match self.read()? {
-            Some(StartRecord::Started(it)) if it.in_this_boot()? => it.supervisor.pidfd(),
+        match self.hold()? {
+            Some(hold) if hold.started.in_this_boot()? => {
+                Ok(hold.started.supervisor.pidfd()?.map(Supervisor::adopted))
+            }
             _ => Ok(None),
         }
     }

@@ -1,31 +1,27 @@
-//! The supervisor process: it launches the task, records its exit, and sees its tree to the end.
+//! A supervisor's work on one attempt: it launches the task, records its exit, and sees its tree to
+//! the end.
 
 use std::cell::Cell;
-use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Lines, PipeReader, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::{OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
-use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime};
 
 use remora_core::secret::Mask;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
-use rustix::process::{Pid, WaitOptions, fchdir, getpid, set_child_subreaper, setsid, waitpid};
-use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
-use serde::de::DeserializeOwned;
+use rustix::process::{Pid, WaitOptions, fchdir, getpid, waitpid};
+use rustix::stdio::{dup2_stderr, dup2_stdout};
 
 use crate::background::MainProcess;
+use crate::channel::announce_output;
 use crate::ending::KILL_TIMEOUT;
-use crate::fork_server::send_line;
+use crate::hold::is_held;
+use crate::lifetime::Context;
 use crate::log::LogCopier;
-use crate::process::{ProcessIdentity, ProcessInfo};
-use crate::process_table::ProcessTable;
-use crate::record::{AbortRecord, EndRecord, ExitRecord, StartRecord, StopRecord};
+use crate::process::ProcessInfo;
+use crate::record::{AbortRecord, EndRecord, ExitRecord, StopRecord};
 use crate::sandbox::{HiddenPaths, Sandbox};
-use crate::signals::SignalFd;
 use crate::spawn::spawn;
 use crate::tree::Tree;
 use crate::{Error, Folder, Launch, Status, signals};
@@ -37,58 +33,19 @@ const LOCK_FD: RawFd = 187;
 pub const LEFTOVER_GRACE: Duration = Duration::from_secs(1);
 /// From SIGTERM to SIGKILL, unless a stop gives the grace.
 const DEFAULT_GRACE: Duration = Duration::from_secs(3);
-/// The supervisor is woken by signals. Polling only covers a worker that died between writing
-/// `stop` and signalling.
+/// The supervisor is woken by signals. It polls only while it has a reason to expect a change that
+/// may bring none.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// The worker hears of new output this much later, so a flood makes few messages and a quick task none.
+const ANNOUNCE_DELAY: Duration = Duration::from_millis(50);
 
-/// What a new supervisor keeps of the fork server's.
-pub struct Fork {
-    /// Its task comes from here.
-    pub socket: UnixStream,
-    /// Closed once the worker is gone.
-    pub worker_pipe: PipeReader,
-    pub table: Option<ProcessTable>,
-}
-
-/// The main function of a supervisor.
-pub fn supervise(Fork { socket, worker_pipe, table }: Fork) -> ExitCode {
-    match run(&socket, &worker_pipe, table) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            log_remark(format_args!("the supervisor failed: {error}"));
-            ExitCode::FAILURE
-        }
-    }
-}
-
-fn run(
-    socket: &UnixStream,
-    worker_pipe: &PipeReader,
-    table: Option<ProcessTable>,
+/// Returns once the attempt's tree is gone. `dir` is the open folder.
+pub fn supervise(
+    context: &Context,
+    folder: &Folder,
+    dir: &File,
+    launch: &Launch,
 ) -> io::Result<()> {
-    // The worker must find the fork server's socket closed once the fork server is dead.
-    dup2_stdin(File::open("/dev/null")?)?;
-    let signal_fd = SignalFd::open()?;
-    setsid()?;
-    set_child_subreaper(Some(getpid()))?;
-    let me = ProcessIdentity::of(getpid())?;
-    send_line(socket, &me)?;
-
-    let mut lines = BufReader::new(socket).lines();
-    let Some(path) = receive_line::<OsString>(&mut lines) else { return Ok(()) };
-    // A request to terminate that came while it was a spare does not concern this task.
-    while signals::terminated() {}
-    let folder = &Folder::at(path.into());
-    dup2_stderr(File::options().append(true).open(folder.log_path())?)?;
-
-    let Some(launch) = receive_line::<Launch>(&mut lines) else {
-        // The worker died part of the way through the start, or gave this supervisor up.
-        if matches!(folder.read()?, Some(StartRecord::Started(it)) if it.supervisor == me) {
-            folder.write_once(&EndRecord::NeverStarted)?;
-        }
-        return Ok(());
-    };
-
     // The supervisor locks and then looks for a fence, while a fence writes its record and then
     // looks at the lock. So even a fence that cannot see this process either prevents the launch or
     // knows that something lives. For the same reason, the pipe is made before the check.
@@ -103,16 +60,23 @@ fn run(
         (_, Err(error)) => Err(format!("cannot make the pipe for its output: {error}")),
         _ if folder.read::<StopRecord>()?.is_some() => Err("it was stopped first".to_owned()),
         (Ok(lock), Ok((copier, output))) => {
-            start_task(folder, &launch, lock, output).map(|task| (task, copier))
+            start_task(folder, launch, lock, output).map(|task| (task, copier))
         }
     };
     match task {
         Ok((Launched { pid, hint }, copier)) => {
-            let session = (!launch.may_leave_work).then_some(pid);
-            let (tree, task) = (Tree::below(me, table), Some(pid));
-            let (terminated, aborted) = (false, false);
-            Supervision { folder, tree, task, session, hint, terminated, copier, mask, aborted }
-                .until_gone(&signal_fd)?;
+            let supervision = Supervision {
+                folder,
+                tree: Tree::below(context.me, context.table.clone()),
+                task: Some(pid),
+                session: (!launch.may_leave_work).then_some(pid),
+                hint,
+                terminated: false,
+                copier,
+                mask,
+                aborted: false,
+            };
+            supervision.until_gone(context, dir)?;
         }
         Err(reason) => record_exit(folder, Status::NotLaunched(reason))?,
     }
@@ -128,15 +92,7 @@ fn run(
     if lock.is_ok() {
         fs::remove_file(folder.lock_path())?;
     }
-    // With no worker to report it, the exit may have to wait on this disk for a long time.
-    if poll(&mut [PollFd::new(worker_pipe, PollFlags::IN)], Some(&Timespec::default())) != Ok(0) {
-        folder.sync()?;
-    }
     Ok(())
-}
-
-fn receive_line<T: DeserializeOwned>(lines: &mut Lines<impl BufRead>) -> Option<T> {
-    serde_json::from_str(&lines.next()?.ok()?).ok()
 }
 
 /// Takes the tree's lock, on a descriptor that the task will inherit.
@@ -259,7 +215,7 @@ pub fn record_exit(folder: &Folder, status: Status) -> io::Result<()> {
 }
 
 /// Adds a line to the task's log. A full disk is no reason to stop supervising.
-fn log_remark(text: impl Display) {
+pub fn log_remark(text: impl Display) {
     let _ = io::stderr().write_all(format!("remora: {text}\n").as_bytes());
 }
 
@@ -285,15 +241,37 @@ enum Phase {
 
 impl Phase {
     /// How long to sleep before the next step, unless something happens.
-    fn time_to_next_step(self) -> Duration {
+    fn time_to_next_step(self) -> Option<Duration> {
         match self {
-            Self::Running | Self::Stuck => POLL_INTERVAL,
-            Self::Lingering { since } => LEFTOVER_GRACE.saturating_sub(since.elapsed()),
+            Self::Running => None,
+            Self::Stuck => Some(POLL_INTERVAL),
+            Self::Lingering { since } => Some(LEFTOVER_GRACE.saturating_sub(since.elapsed())),
             Self::Terminating { since, grace } => {
-                grace.saturating_sub(since.elapsed()).min(POLL_INTERVAL)
+                Some(grace.saturating_sub(since.elapsed()).min(POLL_INTERVAL))
             }
-            Self::Killing { .. } => Duration::from_millis(20),
+            Self::Killing { .. } => Some(Duration::from_millis(20)),
         }
+    }
+}
+
+/// Tells the worker that the log has grown, so that it need not look.
+#[derive(Default)]
+struct Announcer {
+    announced_size: u64,
+    due: Option<Instant>,
+}
+
+impl Announcer {
+    /// Returns how soon to call it again.
+    fn update(&mut self, context: &Context, log_size: u64) -> Option<Duration> {
+        let now = Instant::now();
+        if self.due.take_if(|due| *due <= now).is_some() {
+            announce_output(&context.socket);
+            self.announced_size = log_size;
+        } else if log_size != self.announced_size {
+            self.due.get_or_insert(now + ANNOUNCE_DELAY);
+        }
+        self.due.map(|due| due - now)
     }
 }
 
@@ -315,10 +293,10 @@ struct Supervision<'a> {
 }
 
 impl Supervision<'_> {
-    fn until_gone(mut self, signal_fd: &SignalFd) -> io::Result<()> {
-        let mut phase = Phase::Running;
+    fn until_gone(mut self, context: &Context, dir: &File) -> io::Result<()> {
+        let (mut phase, mut announcer, mut timeout) = (Phase::Running, Announcer::default(), None);
         loop {
-            self.terminated |= signal_fd.wait(&self.copier, phase.time_to_next_step())?;
+            self.terminated |= context.signal_fd.wait(&self.copier, timeout)?;
             let any_remain = self.reap_children()?;
             // After reaping, so that the last round copies all that the last process wrote.
             self.move_output();
@@ -329,7 +307,15 @@ impl Supervision<'_> {
                 self.folder.abort_if_out_of_memory()?.into_iter().for_each(log_remark);
                 return Ok(());
             }
+            // Asked before the records are read. Whoever writes one later has yet to signal.
+            let must_poll = is_held(dir) || self.folder.awaits_savepoint();
             phase = self.advance(phase)?;
+            let timeouts = [
+                phase.time_to_next_step(),
+                must_poll.then_some(POLL_INTERVAL),
+                announcer.update(context, self.copier.log_size().unwrap_or(u64::MAX)),
+            ];
+            timeout = timeouts.into_iter().flatten().min();
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, getpid};
@@ -25,7 +26,7 @@ pub struct Tree {
     supervisor: ProcessIdentity,
     markers: Option<Markers>,
     /// The shared scan of `/proc`. Only a supervisor has one, and drops it after an error.
-    table: Option<ProcessTable>,
+    table: Option<Rc<ProcessTable>>,
     /// Processes that were once found in the tree. They stay members after their parent has died.
     known: HashSet<ProcessIdentity>,
 }
@@ -55,7 +56,7 @@ impl Markers {
 impl Tree {
     /// The tree as its supervisor finds it. Orphans fall to a subreaper, so every member is a
     /// descendant.
-    pub fn below(supervisor: ProcessIdentity, table: Option<ProcessTable>) -> Self {
+    pub fn below(supervisor: ProcessIdentity, table: Option<Rc<ProcessTable>>) -> Self {
         Self { supervisor, markers: None, table, known: HashSet::from([supervisor]) }
     }
 

@@ -64,11 +64,13 @@ fn is_worker_setting(variable: &str) -> bool {
     variable.starts_with("REMORA_")
 }
 
-/// Fetches the attempt's files, and begins to start its process.
+/// Fetches the attempt's files, and begins to start its process. A start takes `ticket`, and writes
+/// it to the journal before anything else.
 pub async fn begin(
     runner: &Runner,
     folder: &Folder,
     task: &proto::Task,
+    ticket: &mut Option<proto::receipt::Kind>,
 ) -> Result<Starting, Rejected> {
     let worker = &runner.worker;
     let name = worker.config.name.clone();
@@ -118,9 +120,12 @@ pub async fn begin(
     }
     let checkpoint = task.checkpoint.clone();
     let permit = worker.starts.clone().acquire_owned().await;
-    let (worker, folder, secrets) = (worker.clone(), folder.clone(), task.secrets.clone());
+    worker.note_activity();
+    let (runner, folder, secrets) = (runner.clone(), folder.clone(), task.secrets.clone());
+    let ticket = ticket.take();
     Ok(tokio::task::spawn_blocking(move || {
-        let _permit = permit;
+        let (_permit, worker) = (permit, &runner.worker);
+        ticket.into_iter().for_each(|it| runner.write_receipt(it));
         folder.create().map_err(|error| failed("make the attempt's folder", &error))?;
         task_cache::create(&cache, user.as_ref())
             .map_err(|error| failed("make the folder for caches", &error))?;

@@ -10,6 +10,7 @@ mod disk;
 mod doctor;
 mod features;
 mod files;
+mod idle;
 mod inquiry;
 mod inventory;
 mod journal;
@@ -40,6 +41,7 @@ pub use remora_proto::Ssh;
 use remora_supervisor::{DataDir, ForkServer, User};
 pub use shutdown::OnShutdown;
 use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::task::JoinSet;
 pub use tonic::transport::Uri;
 
 const _: () =
@@ -99,6 +101,8 @@ struct Worker {
     transfers: Semaphore,
     phase: watch::Sender<shutdown::Phase>,
     disk_full: watch::Sender<bool>,
+    /// Changes whenever an attempt begins or ends.
+    activity: watch::Sender<()>,
 }
 
 /// Runs the worker until it has shut down. The first of `signals` begins the shutdown, and the
@@ -118,16 +122,27 @@ pub async fn run(config: Config, signals: mpsc::Receiver<()>) -> Result<(), Erro
         transfers: Semaphore::new(artifacts::TRANSFERS_AT_ONCE),
         phase: watch::Sender::new(shutdown::Phase::Working),
         disk_full: watch::Sender::new(false),
+        activity: watch::Sender::new(()),
         config,
     });
     worker.fork_server.prepare(&worker.config.data_dir)?;
     worker.check_disk().await;
-    tokio::select! {
-        result = link::maintain(&worker) => result,
+    // As a task, the link gets each order on the thread that has read it, and wakes no other.
+    let (mut link, linked) = (JoinSet::new(), worker.clone());
+    link.spawn(async move { link::maintain(&linked).await });
+    let result = tokio::select! {
+        Some(ended) = link.join_next() => {
+            ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        }
         () = shutdown::run(&worker, signals) => Ok(()),
         error = worker.watch_disk() => Err(error.into()),
         never = worker.files.evict_daily() => match never {},
-    }
+        never = worker.tidy_when_idle() => match never {},
+    };
+    link.shutdown().await;
+    // The runtime waits for its blocking threads, so this stops the one that empties the trash.
+    worker.note_activity();
+    result
 }
 
 /// The schemas of an external plugin, which masters learn from its workers. `None` for a built-in

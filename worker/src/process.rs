@@ -8,11 +8,11 @@ use remora_plugin_sdk::Rejected;
 use remora_proto::process_ended::Ending;
 use remora_proto::report::Fact;
 use remora_proto::{self as proto, ProcessOrder, exit, receipt};
-use remora_supervisor::{self as supervisor, Folder, Supervisor, TakenSavepoint};
+use remora_supervisor::{self as supervisor, Folder, News, Supervisor, TakenSavepoint};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use crate::logs::Log;
+use crate::logs::{Log, Writer};
 use crate::runner::{ReceivedOrders, Runner};
 use crate::{Backoff, artifacts, blocking, capabilities, launch, savepoint_signal};
 
@@ -36,6 +36,8 @@ pub async fn follow(runner: &Runner) {
         starting: None,
         supervisor: None,
         ending: None,
+        unkept_ticket: None,
+        has_room: false,
     };
     tokio::select! {
         () = process.follow_orders() => {}
@@ -46,14 +48,22 @@ pub async fn follow(runner: &Runner) {
     if process.ending.is_none() && folder.path().exists() {
         process.ending = Some(process.fence().await);
     }
-    if let Some(ending) = process.ending.take() {
-        let ended = proto::ProcessEnded { ending: Some(ending), ..Default::default() };
-        runner.keep_receipt(receipt::Kind::Ended(ended)).await;
+    let ended = |ending| proto::ProcessEnded { ending: Some(ending), ..Default::default() };
+    let mut receipt = process.ending.take().map(ended).map(receipt::Kind::Ended);
+    if !log.is_shipped() {
+        // Shipping may have to wait for a master, which may be waiting for the receipt.
+        runner.keep_receipt(receipt.take()).await;
+        log.ship_rest().await;
     }
-    log.ship_rest().await;
-    if let Err(error) = blocking(&folder, Folder::remove).await {
-        runner.warn("cannot remove the attempt's folder", error);
-    }
+    let folder = folder.clone();
+    let clean_up = move |runner: &Runner| {
+        receipt.into_iter().for_each(|it| runner.write_receipt(it));
+        if let Err(error) = runner.worker.config.data_dir.trash().discard(&folder) {
+            runner.warn("cannot remove the attempt's folder", error);
+        }
+    };
+    blocking(runner, clean_up).await;
+    runner.worker.note_activity();
 }
 
 struct LocalProcess<'a> {
@@ -63,6 +73,10 @@ struct LocalProcess<'a> {
     starting: Option<launch::Starting>,
     supervisor: Option<AsyncFd<Supervisor>>,
     ending: Option<Ending>,
+    /// The receipt for an order to run. The start writes it, on the thread that it needs anyway.
+    unkept_ticket: Option<receipt::Kind>,
+    /// The supervisor has found room on the disk after the task.
+    has_room: bool,
 }
 
 impl LocalProcess<'_> {
@@ -70,13 +84,16 @@ impl LocalProcess<'_> {
         let runner = self.runner;
         loop {
             _ = self.finish_starting().await;
+            runner.keep_receipt(self.unkept_ticket.take()).await;
             let received = runner.latest();
             if received.is_release() {
                 return;
             }
             let order = received.orders.process();
-            if !received.orders.ticket.is_empty() {
-                runner.keep_receipt(receipt::Kind::Ticket(received.orders.ticket.clone())).await;
+            let ticket = Some(&received.orders.ticket).filter(|ticket| !ticket.is_empty());
+            self.unkept_ticket = ticket.cloned().map(receipt::Kind::Ticket);
+            if order != ProcessOrder::Run {
+                runner.keep_receipt(self.unkept_ticket.take()).await;
             }
             tokio::select! {
                 biased;
@@ -115,12 +132,15 @@ impl LocalProcess<'_> {
             (ProcessOrder::Fence, ..) => self.fence().await,
         };
         self.ending = Some(ending.clone());
+        self.log.set_writer(Writer::Gone);
+        self.runner.keep_receipt(self.unkept_ticket.take()).await;
         self.report(ending).await
     }
 
     async fn run(&mut self, task: &proto::Task) -> Ending {
         let started = async {
-            self.starting = Some(launch::begin(self.runner, self.folder, task).await?);
+            let starting = launch::begin(self.runner, self.folder, task, &mut self.unkept_ticket);
+            self.starting = Some(starting.await?);
             self.finish_starting().await
         };
         match started.await {
@@ -139,7 +159,9 @@ impl LocalProcess<'_> {
         let Some(starting) = &mut self.starting else { return Ok(()) };
         let started = starting.await.unwrap_or_else(|panic| Err(Rejected(panic.to_string())));
         self.starting = None;
-        self.supervisor = started?.and_then(register_pidfd);
+        if let Some(supervisor) = started? {
+            self.supervisor = register(supervisor);
+        }
         Ok(())
     }
 
@@ -156,14 +178,14 @@ impl LocalProcess<'_> {
         }
     }
 
-    /// Waits for the supervisor to end. If it leaves no exit record, its tree may still run, and is
-    /// fenced.
+    /// Waits for the supervisor to finish. If it leaves no exit record, its tree may still run, and
+    /// is fenced.
     async fn wait(&mut self) -> Ending {
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
         while self.supervisor.is_none() {
             match blocking(self.folder, Folder::attach).await {
                 Ok(None) => break,
-                Ok(Some(supervisor)) => self.supervisor = register_pidfd(supervisor),
+                Ok(Some(supervisor)) => self.supervisor = register(supervisor),
                 Err(error) => self.runner.warn("cannot attach to the task's supervisor yet", error),
             }
             if self.supervisor.is_none() {
@@ -171,7 +193,9 @@ impl LocalProcess<'_> {
             }
         }
         let has_started = self.supervisor.is_some();
-        self.until_supervisor_ends().await;
+        if let Some(ending) = self.hear_supervisor_out().await {
+            return to_proto(ending);
+        }
         match blocking(self.folder, Folder::probe).await {
             Ok(Some(ending)) => to_proto(ending),
             Ok(None) | Err(_) => match self.fence().await {
@@ -182,11 +206,25 @@ impl LocalProcess<'_> {
         }
     }
 
-    async fn until_supervisor_ends(&mut self) {
-        if let Some(supervisor) = &self.supervisor {
-            _ = supervisor.readable().await;
-        }
-        self.supervisor = None;
+    /// Waits until the supervisor has sent the ending, or has ended without.
+    async fn hear_supervisor_out(&mut self) -> Option<supervisor::Ending> {
+        let supervisor = self.supervisor.as_mut()?;
+        let _listening = supervisor.get_ref().announces_output().then(|| self.log.listen());
+        let summary = loop {
+            let Ok(mut readable) = supervisor.readable_mut().await else { break None };
+            match readable.get_inner_mut().news() {
+                None => readable.clear_ready(),
+                Some(News::Printed) => self.log.set_writer(Writer::Announcing),
+                Some(News::Finished(summary)) => break Some(summary),
+                Some(News::Gone) => break None,
+            }
+        };
+        self.runner.worker.fork_server.take_back(self.supervisor.take()?.into_inner());
+        self.runner.worker.note_activity();
+        let summary = summary?;
+        self.has_room = summary.has_room;
+        self.log.set_end(summary.log);
+        Some(summary.ending)
     }
 
     /// Returns only once the tree is gone. Meanwhile the masters see an unconfirmed fence.
@@ -199,7 +237,7 @@ impl LocalProcess<'_> {
             };
             match fenced {
                 Ok(ending) => {
-                    self.until_supervisor_ends().await;
+                    self.supervisor = None;
                     return to_proto(ending);
                 }
                 Err(error) => {
@@ -217,8 +255,10 @@ impl LocalProcess<'_> {
 
     async fn report(&self, ending: Ending) -> Infallible {
         // Even a task that succeeded may have filled the disk.
-        let ((log_size, log_tail), ()) =
-            tokio::join!(self.log.tail(), self.runner.worker.check_disk());
+        if !self.has_room {
+            self.runner.worker.check_disk().await;
+        }
+        let (log_size, log_tail) = self.log.tail().await;
         let mut savepoint = None;
         if !matches!(ending, Ending::Exited(_)) {
             let last = blocking(self.folder, Folder::last_savepoint).await;
@@ -283,7 +323,7 @@ fn to_proto(ending: supervisor::Ending) -> Ending {
 }
 
 #[expect(unsafe_code)]
-fn register_pidfd(supervisor: Supervisor) -> Option<AsyncFd<Supervisor>> {
+fn register(supervisor: Supervisor) -> Option<AsyncFd<Supervisor>> {
     // SAFETY: a `Supervisor` owns one descriptor, which stays open until it is dropped.
     unsafe { AsyncFd::register_with_interest(supervisor, Interest::READABLE) }.ok()
 }

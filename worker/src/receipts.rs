@@ -53,9 +53,15 @@ impl Receipts {
 }
 
 impl Runner {
-    pub async fn keep_receipt(&self, kind: receipt::Kind) {
-        let attempt = self.attempt.clone();
-        if let Err(error) = blocking(&self.worker, |it| it.receipts.append(attempt, kind)).await {
+    pub async fn keep_receipt(&self, kind: Option<receipt::Kind>) {
+        if let Some(kind) = kind {
+            blocking(self, |runner| runner.write_receipt(kind)).await;
+        }
+    }
+
+    /// Waits for the disk.
+    pub fn write_receipt(&self, kind: receipt::Kind) {
+        if let Err(error) = self.worker.receipts.append(self.attempt.clone(), kind) {
             self.warn("cannot write the attempt's receipt", error);
         }
     }

@@ -19,5 +19,5 @@ pub fn path(data_dir: &Path, user: Option<&User>) -> PathBuf {
 /// Called for each attempt, so that an operator may delete the folder.
 pub fn create(path: &Path, user: Option<&User>) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    std::os::unix::fs::lchown(path, user.map(User::id), None)
+    user.map_or(Ok(()), |user| std::os::unix::fs::lchown(path, Some(user.id()), None))
 }

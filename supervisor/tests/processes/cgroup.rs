@@ -104,7 +104,7 @@ fn remove(cgroup: &Path) -> bool {
 }
 
 fn recorded_cgroup(attempt: &Attempt) -> Option<PathBuf> {
-    attempt.record("start").unwrap()["Started"]["cgroup"].as_str().map(PathBuf::from)
+    attempt.started()["cgroup"].as_str().map(PathBuf::from)
 }
 
 fn fence(attempt: &Attempt) -> Ending {
@@ -186,7 +186,7 @@ fn only_a_delegated_and_writable_cgroup_is_used() {
     for service in [plain.writable(), Service::new().marked("0").writable(), read_only] {
         let attempt = service.start("");
         assert_succeeds(&attempt);
-        assert_eq!(attempt.record("start").unwrap()["Started"].get("cgroup"), None);
+        assert_eq!(attempt.started().get("cgroup"), None);
         assert!(children(&service.0).is_empty());
     }
 }

@@ -13,6 +13,7 @@ crate::trials![
     its_holder_can_tell_that_it_was_wiped,
     folder_names_cannot_escape,
     removal_copes_with_read_only_directories,
+    the_trash_keeps_no_file_and_is_emptied_on_request,
 ];
 
 fn mode(path: &Path) -> u32 {
@@ -97,4 +98,29 @@ fn removal_copes_with_read_only_directories() {
         assert!(!attempt.folder.path().exists());
         assert_eq!(mode(&outside), 0o500);
     });
+}
+
+fn the_trash_keeps_no_file_and_is_emptied_on_request() {
+    let attempt = Attempt::new();
+    attempt.run(
+        "mkdir -p a/b; touch a/b/c ../scratch/d ../e; ln -s ../../.. up; echo f | tee $REMORA_OUTPUT",
+    );
+    let dir = DataDir::open(&attempt.data_dir).unwrap();
+    let left = || {
+        let entries = walkdir::WalkDir::new(dir.path().join("trash")).min_depth(2);
+        let entries = entries.sort_by_file_name().into_iter();
+        Vec::from_iter(entries.map(|it| it.unwrap().file_name().to_str().unwrap().to_owned()))
+    };
+    dir.trash().discard(&attempt.folder).unwrap();
+    dir.trash().empty(|| false).unwrap();
+    assert!(dir.folder_names().unwrap().is_empty());
+    assert_eq!(left(), ["end", "scratch", "start", "work"]);
+
+    // A late fence leaves a folder of the same name.
+    attempt.folder.fence().unwrap();
+    dir.trash().discard(&attempt.folder).unwrap();
+    assert!(dir.folder_names().unwrap().is_empty());
+    dir.trash().empty(|| true).unwrap();
+    assert!(left().is_empty());
+    dir.check_intact().unwrap();
 }

@@ -136,6 +136,11 @@ fn room_is_bytes_and_inodes_and_restores_the_reserve() {
         let (reserve, clutter) = (mount.join("reserve"), mount.join("clutter"));
         let use_up_bytes = |dir: &Path| fs::write(dir.join("big"), vec![0; 17 << 20]).unwrap();
         assert!(dir.has_room().unwrap());
+        // So little room is not spent on the trash.
+        let folder = dir.folder("old").unwrap();
+        folder.create().unwrap();
+        dir.trash().discard(&folder).unwrap();
+        assert!(!folder.path().exists() && !mount.join("trash/old").exists());
         for use_up in [use_up_bytes, use_up_inodes] {
             fs::create_dir(&clutter).unwrap();
             use_up(&clutter);

@@ -1,5 +1,5 @@
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{PermissionsExt, chown, symlink};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
@@ -204,7 +204,7 @@ fn the_supervisor_finishes_the_work_of_a_fence_that_died() {
     let attempt = Attempt::new();
     let supervisor = attempt.start("echo $$ > task; sleep 600");
     attempt.process("task");
-    symlink(r#""Killed""#, attempt.folder.path().join("end")).unwrap();
+    attempt.plant("end", r#""Killed""#);
     await_end(supervisor);
     assert_eq!(attempt.folder.probe().unwrap(), Some(Ending::Killed));
 }
@@ -250,10 +250,10 @@ fn a_reboot_confirms_death() {
     attempt.start("echo $$ > twin; exec sleep 60");
     // The live tree plays processes of the next boot, alike down to PID and start time.
     let twin = attempt.process("twin");
-    let this_boot = attempt.record("start").unwrap();
+    let this_boot = attempt.started();
     attempt.rewrite_start(|start| start["boot_id"] = "earlier".into());
     let (attached, ending) = (attempt.folder.attach(), attempt.folder.fence());
-    attempt.rewrite_start(|start| *start = this_boot["Started"].clone());
+    attempt.rewrite_start(|start| *start = this_boot);
 
     assert!(attached.unwrap().is_none());
     assert_eq!(ending.unwrap(), Ending::Vanished);

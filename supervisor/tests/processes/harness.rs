@@ -1,18 +1,20 @@
 use remora_supervisor::{Ending, ForkServer};
 use rustix::process::getpid;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fs;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::{chown, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use remora_supervisor::{DataDir, Exit, Folder, Launch, Supervisor};
+use remora_supervisor::{DataDir, Exit, Folder, Launch, News, Supervisor, random_id};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, Signal, Uid, geteuid, pidfd_open, pidfd_send_signal};
+use rustix::process::{
+    Pid, PidfdFlags, Signal, Uid, geteuid, kill_process_group, pidfd_open, pidfd_send_signal,
+};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -27,7 +29,7 @@ pub struct Attempt {
     pub data_dir: PathBuf,
     pub data_dir_id: String,
     pub key: String,
-    _temp: TempDir,
+    temp: Arc<TempDir>,
 }
 
 impl Attempt {
@@ -44,7 +46,19 @@ impl Attempt {
             data_dir_id: dir.id().to_owned(),
             // Random, like the ID.
             key: dir.id().to_owned(),
-            _temp: temp,
+            temp: Arc::new(temp),
+        }
+    }
+
+    /// Another attempt in the same data directory.
+    pub fn sibling(&self) -> Self {
+        let key = random_id();
+        Self {
+            folder: DataDir::open(&self.data_dir).unwrap().folder(&key).unwrap(),
+            data_dir: self.data_dir.clone(),
+            data_dir_id: self.data_dir_id.clone(),
+            key,
+            temp: self.temp.clone(),
         }
     }
 
@@ -112,7 +126,7 @@ impl Attempt {
     }
 
     pub fn supervisor(&self) -> Process {
-        let pid = self.record("start").unwrap()["Started"]["supervisor"]["pid"].as_i64();
+        let pid = self.started()["supervisor"]["pid"].as_i64();
         Process::open(pid.unwrap().try_into().unwrap())
     }
 
@@ -121,10 +135,57 @@ impl Attempt {
         Some(serde_json::from_str(json.to_str().unwrap()).unwrap())
     }
 
+    /// The fields of the `start` record, whichever its variant.
+    pub fn started(&self) -> Value {
+        fields_of(&mut self.record("start").unwrap()).take()
+    }
+
+    /// Leaves a record as a writer does that has woken the supervisor, and dies before it can wake
+    /// it again.
+    pub fn plant(&self, name: &str, json: &str) {
+        let hold = fs::File::open(self.folder.path()).unwrap();
+        let shared = libc::flock {
+            l_type: libc::F_RDLCK as libc::c_short,
+            l_whence: 0,
+            l_start: 0,
+            l_len: 0,
+            l_pid: 0,
+        };
+        #[expect(unsafe_code)]
+        // SAFETY: the description outlives the call.
+        let locked = unsafe { libc::fcntl(hold.as_raw_fd(), libc::F_OFD_SETLK, &shared) };
+        assert_eq!(locked, 0);
+        let supervisor = self.supervisor();
+        supervisor.signal(Signal::CONT);
+        until("the supervisor has looked, and sleeps again", || {
+            let status = fs::read_to_string(format!("/proc/{}/status", supervisor.pid)).unwrap();
+            status.contains("ShdPnd:\t0000000000000000") && status.contains("State:\tS")
+        });
+        symlink(json, self.folder.path().join(name)).unwrap();
+    }
+
+    /// Starts a fence in a process of its own, and freezes it once it has its hold. `None` if it had
+    /// come to its verdict by then.
+    pub fn freeze_a_fence(&self) -> Option<Spawned> {
+        let mut fence = Command::new("/proc/self/exe");
+        fence.arg("--as-fence").arg(&self.data_dir).arg(self.folder.path().file_name()?);
+        let fence = Spawned::new(&mut fence);
+        let supervisor = self.supervisor();
+        while !fence.process.has_ended() && self.record("end").is_none() {
+            // The first signal that a fence sends.
+            if supervisor.is_frozen() {
+                fence.process.signal(Signal::STOP);
+                until("it is frozen", || fence.process.is_frozen() || fence.process.has_ended());
+                return self.record("end").is_none().then_some(fence);
+            }
+        }
+        None
+    }
+
     /// Stands in for a reboot or a recycled PID, which cannot be had on demand.
     pub fn rewrite_start(&self, edit: impl FnOnce(&mut Value)) {
         let mut record = self.record("start").unwrap();
-        edit(&mut record["Started"]);
+        edit(fields_of(&mut record));
         let path = self.folder.path().join("start");
         fs::remove_file(&path).unwrap();
         symlink(record.to_string(), path).unwrap();
@@ -138,6 +199,10 @@ impl Attempt {
             }
         }
     }
+}
+
+fn fields_of(start: &mut Value) -> &mut Value {
+    start.as_object_mut().unwrap().values_mut().next().unwrap()
 }
 
 impl Drop for Attempt {
@@ -245,8 +310,18 @@ impl Process {
         pidfd_send_signal(&self.pidfd, signal).unwrap();
     }
 
+    pub fn signal_if_alive(&self, signal: Signal) {
+        let _ = pidfd_send_signal(&self.pidfd, signal);
+    }
+
+    pub fn signal_group(&self, signal: Signal) {
+        if !self.has_ended() {
+            let _ = kill_process_group(Pid::from_raw(self.pid).unwrap(), signal);
+        }
+    }
+
     pub fn is_frozen(&self) -> bool {
-        fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap().contains(") T ")
+        fs::read_to_string(format!("/proc/{}/stat", self.pid)).is_ok_and(|it| it.contains(") T "))
     }
 
     pub fn freeze(&self) {
@@ -284,8 +359,22 @@ fn is_readable(fd: impl AsFd) -> bool {
     poll(&mut [PollFd::new(&fd, PollFlags::IN)], Some(&Timespec::default())).unwrap() == 1
 }
 
-pub fn await_end(supervisor: Supervisor) {
-    until("the supervisor has ended", || is_readable(&supervisor));
+pub fn next_news(supervisor: &mut Supervisor) -> News {
+    let (supervisor, news) = (RefCell::new(supervisor), RefCell::new(None));
+    until("the supervisor has news", || {
+        news.replace(supervisor.borrow_mut().news());
+        news.borrow().is_some()
+    });
+    news.into_inner().unwrap()
+}
+
+pub fn await_end(mut supervisor: Supervisor) {
+    while let News::Printed = next_news(&mut supervisor) {}
+}
+
+pub fn parent_of(pid: i32) -> i32 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    stat.rsplit_once(") ").unwrap().1.split(' ').nth(1).unwrap().parse().unwrap()
 }
 
 #[track_caller]

@@ -8,6 +8,7 @@ mod fence;
 mod harness;
 mod log;
 mod remote;
+mod reuse;
 mod run;
 mod sandbox;
 mod stop;
@@ -25,6 +26,12 @@ fn main() -> ExitCode {
         ["--as-worker", data_dir, prelude, key, script] => {
             harness::worker(Path::new(data_dir), prelude, key, script);
         }
+        ["--as-fence", data_dir, name] => {
+            let data_dir = remora_supervisor::DataDir::open(Path::new(data_dir)).unwrap();
+            let folder = data_dir.folder(name).unwrap();
+            drop(data_dir);
+            folder.fence().unwrap();
+        }
         ["--as-worker-in", cgroup, data_dir, key, script] => {
             cgroup::worker(Path::new(cgroup), Path::new(data_dir), key, script);
         }
@@ -37,6 +44,7 @@ fn main() -> ExitCode {
                 fence::all(),
                 log::all(),
                 remote::all(),
+                reuse::all(),
                 run::all(),
                 sandbox::all(),
                 stop::all(),

@@ -135,16 +135,20 @@ fn tasks_run_whatever_befalls_the_fork_server_or_its_spare() {
     let home = tempfile::tempdir().unwrap();
     let pid_file = home.path().join("pid");
     let fork_server = fork_server_after(&format!("echo $$ > '{}'", pid_file.display()));
+    let first = Attempt::new();
     let start = |script| {
-        let attempt = Attempt::new();
+        let attempt = first.sibling();
         attempt.folder.create().unwrap();
         let start = attempt.folder.start(&fork_server, &attempt.bash(script)).unwrap();
         let supervisor = start.expect("the start was refused");
         (attempt, supervisor)
     };
     let run = || {
-        let (attempt, supervisor) = start("");
+        let (attempt, supervisor) = start("await go");
+        let used = attempt.supervisor();
+        attempt.touch("go");
         assert_eq!(attempt.finish(supervisor).status, Status::Code(0));
+        until("only the spare is left", || used.has_ended());
     };
     let fork_server_pid = || fs::read_to_string(&pid_file).unwrap().trim().parse().unwrap();
 

@@ -1,4 +1,3 @@
-use std::os::unix::fs::symlink;
 use std::time::Duration;
 
 use remora_supervisor::{Ending, Status};
@@ -81,7 +80,7 @@ fn a_stop_survives_a_worker_that_died_before_signalling() {
     let attempt = Attempt::new();
     let supervisor = attempt.start("echo $$ > task; exec sleep 600");
     attempt.process("task");
-    symlink(r#"{"grace":{"secs":3600,"nanos":0}}"#, attempt.folder.path().join("stop")).unwrap();
+    attempt.plant("stop", r#"{"grace":{"secs":3600,"nanos":0}}"#);
     assert!(attempt.finish(supervisor).stopped);
 }
 

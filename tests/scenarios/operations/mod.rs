@@ -7,6 +7,7 @@ mod database;
 mod exports;
 mod heavy_runs;
 mod large_runs;
+mod launch_costs;
 mod load;
 mod masters;
 mod no_worker;

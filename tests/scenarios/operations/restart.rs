@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use super::{GATED, ask, entries, status_field, until_marked, worker_of};
+use super::{GATED, ask, entries, until_marked, worker_of};
 use crate::harness::{Cluster, Run, is_alive, until};
 
 /// `a` and `b` note each step in `ledger`. SIGTERM does not end them: each attempt exits only once
@@ -86,11 +86,11 @@ fn a_failure_that_is_reported_in_the_middle_is_not_retried() {
     let mut host = worker_of(&cluster, 0, "w1", "4");
     let run = cluster.start("job", WORKFLOW);
     let (a, _) = (cluster.marks.started("a", 1), cluster.marks.started("b", 1));
-    let supervisor = status_field(a.pid, "PPid").unwrap().parse().unwrap();
+    let work_dir = fs::read_link(format!("/proc/{}/cwd", a.pid)).unwrap();
 
     host.worker().signal(Signal::STOP);
     let_exit(&cluster, "a1", 3);
-    until("a's exit to be on record", || !is_alive(supervisor));
+    until("a's exit to be on record", || !work_dir.with_file_name("tree.lock").exists());
     ask(&run, "restart");
     host.worker().signal(Signal::CONT);
     until("a's failure", || run.attempts("a", "state") == ["failed"]);
