@@ -7,16 +7,17 @@ use std::time::Duration;
 
 use remora_core::Timestamp;
 use remora_core::attempt::Attempt;
-use remora_core::batch::{Applied, Dispatch, FetchLimits, RunStorage, Size, apply_events};
+use remora_core::batch::{Applied, Dispatch, FetchLimits, Placed, RunStorage, Size, apply_events};
 use remora_core::id::{AttemptId, RunId, WorkerId};
 use remora_core::log::Chunk;
-use remora_core::run::{Changes, TaskState};
+use remora_core::run::{Changes, Event, TaskState};
 use remora_store::{Batch, Fetch, Hint, Result, Version, Writer};
 use tokio::time::Instant;
 
 use crate::Master;
 use crate::committer::{Origin, Submission};
 use crate::delivery::ChangedAttempt;
+use crate::pace::LONG_QUEUED;
 
 pub struct Committed {
     /// For each submission, in their order.
@@ -26,6 +27,8 @@ pub struct Committed {
     pub changes: Vec<(RunId, Changes)>,
     /// The attempts that have changed.
     pub attempts: BTreeMap<AttemptId, ChangedAttempt>,
+    /// Those that it has begun, and whose tasks had long been queued.
+    pub from_backlog: Vec<AttemptId>,
     pub versions: BTreeMap<RunId, Arc<Version>>,
     pub limited: BTreeSet<RunId>,
     pub began: Timestamp,
@@ -84,26 +87,49 @@ pub async fn transact(
     batch.append_logs(&logs);
 
     let (mut queued_since, mut own_workers) = (Vec::new(), &BTreeSet::new());
+    let mut from_backlog = Vec::new();
     if let Some(dispatch) = dispatch {
         let workers = links.iter().map(|(&stream, it)| (stream, (&it.holder, &it.offer))).collect();
         let placed = dispatch.place(&mut batch, &workers).await?;
         queued_since.extend(placed.iter().filter_map(|it| it.queued_since));
+        from_backlog.extend(placed.iter().filter_map(|it| if_long_queued(it, batch.now())));
         changes.extend(dispatch.assign(&mut batch, placed, clock).await?);
         own_workers = &dispatch.workers;
     }
 
-    let attempts = changed_attempts(&batch, &changes, &logs);
+    let mut attempts = changed_attempts(&batch, &changes, &logs);
     let hints = hints(&batch, &changes, own_workers);
     let (versions, limited) = (batch.versions(), batch.limited());
     let (began, now) = (batch.began(), batch.now());
-    batch.commit(hints).await?;
+    let unread = attempts.iter().filter(|(_, it)| matches!(it, ChangedAttempt::Unread));
+    let unread = Vec::from_iter(unread.map(|(&id, _)| id));
+    for snapshot in batch.commit(hints, &unread).await? {
+        let id = AttemptId { run: snapshot.run.id, key: snapshot.attempt.key };
+        attempts.insert(id, ChangedAttempt::Snapshot(Box::new(snapshot)));
+    }
     if !changes.is_empty() {
         master.metrics.commit_time.observe(started.elapsed().as_secs_f64());
     }
     for since in queued_since {
         master.metrics.dispatch_delay.observe((now - since).as_seconds_f64());
     }
-    Ok(Committed { is_applied, large, changes, attempts, versions, limited, began, now })
+    Ok(Committed {
+        is_applied,
+        large,
+        changes,
+        attempts,
+        from_backlog,
+        versions,
+        limited,
+        began,
+        now,
+    })
+}
+
+fn if_long_queued(placed: &Placed, now: Timestamp) -> Option<AttemptId> {
+    let Event::Assign { placement, .. } = &placed.event else { return None };
+    let id = AttemptId { run: placed.run, key: placement.key };
+    (placed.queued_since? + LONG_QUEUED <= now).then_some(id)
 }
 
 fn clock() -> Duration {

@@ -24,6 +24,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::batch::{Committed, Lane, attempts_in, transact};
 use crate::delivery::ChangedAttempt;
+use crate::pace::Pace;
 use crate::{Master, on_own_thread, patrol};
 
 pub const BATCH_LIMIT: usize = 1024;
@@ -106,6 +107,7 @@ pub async fn run(master: Arc<Master>, writer: Writer, mut inbox: mpsc::Receiver<
             () = sleep(pause_for_lock.unwrap_or_default()), if pause_for_lock.is_some() => {}
             () = sleep(SLOW_POLL) => committer.writer.note_idleness(),
         }
+        committer.pace.gather(&mut inbox, &mut batch).await;
         if slow_poll.elapsed() >= SLOW_POLL {
             slow_poll = Instant::now();
             master.links.mark_stale();
@@ -137,6 +139,7 @@ fn drop_repeats(batch: &mut Vec<Submission>) {
 struct Committer {
     master: Arc<Master>,
     writer: Writer,
+    pace: Pace,
     /// Runs that are left out of dispatch after a failure, and since when.
     undispatched: BTreeMap<RunId, Instant>,
     /// The runs whose events are too much for a batch, in the order of their turns.
@@ -162,7 +165,15 @@ impl Failure {
 impl Committer {
     fn new(master: Arc<Master>, writer: Writer) -> Self {
         let (undispatched, large, large_commit) = Default::default();
-        Self { master, writer, undispatched, large, large_commit, has_changed_tasks: false }
+        Self {
+            master,
+            writer,
+            pace: Pace::default(),
+            undispatched,
+            large,
+            large_commit,
+            has_changed_tasks: false,
+        }
     }
 
     /// Leaves in `batch` what is to be tried again, and returns whether all is done.
@@ -259,6 +270,7 @@ impl Committer {
         let mut committed =
             apply(&self.master, &mut self.writer, what, batch, lane, dispatch).await?;
         self.has_changed_tasks |= committed.changes.iter().any(|(_, it)| !it.tasks.is_empty());
+        self.pace.note_commit(committed.attempts.keys(), &committed.from_backlog);
         self.large.extend(&committed.large);
         self.start_large_commit(batch);
         for (id, attempt) in attempts_in(&committed.changes) {

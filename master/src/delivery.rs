@@ -1,7 +1,8 @@
 //! Bringing workers' orders in line with the committed rows.
 //!
 //! Only the committer delivers, and from what it has just committed or read. So the orders on one
-//! stream never go back in time, whichever master made the commits.
+//! stream never go back in time, whichever master made the commits. One task makes the messages, in
+//! the committer's order, while the database works on the next batch.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,10 +10,12 @@ use std::sync::Arc;
 use remora_core::attempt::{Orders, ProcessOrder};
 use remora_core::id::{AttemptId, WorkerId};
 use remora_proto::to_worker::Message;
-use remora_store::{AttemptSnapshot, Writer};
+use remora_store::{AttemptSnapshot, Withheld, Writer};
+use tokio::sync::mpsc;
 
 use crate::links::{Link, SentOrders};
 use crate::receipts::Seals;
+use crate::refresh::Page;
 use crate::{Master, wire};
 
 /// Attempts as they were last committed. `None` for one that nobody has anything to do about.
@@ -25,6 +28,27 @@ pub enum ChangedAttempt {
     Snapshot(Box<AttemptSnapshot>),
     /// Its orders need rows that the commit has not read.
     Unread,
+}
+
+/// Deliveries that may wait for their messages to be made.
+pub const QUEUE_LIMIT: usize = 2;
+
+pub struct Delivery {
+    links: Vec<Arc<Link>>,
+    latest: Latest,
+    withheld: Withheld,
+    page: Option<Page>,
+}
+
+pub async fn run(master: Arc<Master>, mut deliveries: mpsc::Receiver<Delivery>) {
+    while let Some(Delivery { links, mut latest, withheld, page }) = deliveries.recv().await {
+        latest.retain(|id, _| !withheld.attempts.contains(id));
+        // Once its worker has sent the receipts, a withheld link is marked stale and gets its orders.
+        master.send_orders(&links, &latest, &withheld.workers);
+        if let Some(page) = page {
+            _ = page.delivered.send(withheld);
+        }
+    }
 }
 
 impl Master {
@@ -57,7 +81,10 @@ impl Master {
             }
         }
         // First, so that the next task does not wait for a read about others.
-        self.send_orders(&links, &known, &BTreeSet::new());
+        if !known.is_empty() {
+            let (links, withheld) = (links.clone(), Withheld::default());
+            _ = self.deliveries.send(Delivery { links, latest: known, withheld, page: None }).await;
+        }
         if unread.is_empty() && page.is_none() {
             return true;
         }
@@ -80,12 +107,7 @@ impl Master {
                 }
             }
         }
-        latest.retain(|id, _| !withheld.attempts.contains(id));
-        // Once its worker has sent the receipts, a withheld link is marked stale and gets its orders.
-        self.send_orders(&links, &latest, &withheld.workers);
-        if let Some(page) = page {
-            _ = page.delivered.send(withheld);
-        }
+        _ = self.deliveries.send(Delivery { links, latest, withheld, page }).await;
         true
     }
 

@@ -5,7 +5,8 @@
 //! |---|---|
 //! | `ticker` | turns due ticks into runs |
 //! | `patrol` | finds the events that follow from stored rows: deadlines, lost holders, queued runs |
-//! | `committer` | applies events and dispatches, one transaction a batch; then sends orders |
+//! | `committer` | applies events and dispatches, one transaction a batch |
+//! | `delivery` | sends the orders that follow from each commit |
 //! | `refresh` | lists the attempts whose orders the committer is to read again |
 //! | `journal` | logs and counts what was committed |
 //! | `upstream` | ends the waits for other workflows, and starts those that come `after` |
@@ -42,6 +43,7 @@ mod links;
 mod metrics;
 mod objects;
 mod outage;
+mod pace;
 mod patrol;
 mod public_url;
 mod receipts;
@@ -122,6 +124,7 @@ pub struct Master {
     config: Config,
     store: Store,
     inbox: mpsc::Sender<committer::Submission>,
+    deliveries: mpsc::Sender<delivery::Delivery>,
     journal: mpsc::Sender<batch::Committed>,
     stale_links: mpsc::Sender<refresh::StaleLinks>,
     links: links::Links,
@@ -160,6 +163,7 @@ impl Master {
     /// Starts the loops. They run until the set is dropped; one that ends has panicked.
     pub fn start(store: Store, config: Config) -> (Arc<Self>, JoinSet<()>) {
         let (inbox, submissions) = mpsc::channel(committer::BATCH_LIMIT);
+        let (deliveries, to_deliver) = mpsc::channel(delivery::QUEUE_LIMIT);
         let (journal, commits) = mpsc::channel(journal::QUEUE_LIMIT);
         let (stale_links, to_refresh) = mpsc::channel(1);
         let master = Arc::new(Self {
@@ -170,6 +174,7 @@ impl Master {
             config,
             store,
             inbox,
+            deliveries,
             journal,
             stale_links,
             links: Default::default(),
@@ -186,6 +191,7 @@ impl Master {
         let writer = master.writer();
         loops.spawn(hints::run(master.clone(), writer.id()));
         loops.spawn(committer::run(master.clone(), writer, submissions));
+        loops.spawn(delivery::run(master.clone(), to_deliver));
         loops.spawn(refresh::run(master.clone(), to_refresh));
         loops.spawn(recovery::run(master.clone()));
         loops.spawn(journal::run(master.clone(), commits));

@@ -36,7 +36,7 @@ impl Seals {
 
     /// Empty for an attempt that needs none.
     pub fn ticket(&self, snapshot: &AttemptSnapshot) -> Vec<u8> {
-        let json = snapshot.ticket().and_then(|ticket| serde_json::to_vec(&ticket).ok());
+        let json = snapshot.ticket();
         json.map(|json| [hmac::sign(&self.0, &json).as_ref(), &json].concat()).unwrap_or_default()
     }
 

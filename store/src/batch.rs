@@ -10,7 +10,7 @@ use remora_core::Timestamp;
 use remora_core::admission::AdmissionQueue;
 use remora_core::attempt::Attempt;
 use remora_core::batch::RunStorage;
-use remora_core::id::RunId;
+use remora_core::id::{AttemptId, RunId};
 use remora_core::run::{Call, Changes, Event, Run, RunHead, TaskRun, Wanted};
 use serde::Deserialize;
 use sqlx::PgConnection;
@@ -21,7 +21,7 @@ use crate::locked_run::LockedRun;
 use crate::pipeline::{Pipeline, Place};
 use crate::receipts::RunOrigin;
 use crate::versions::VersionId;
-use crate::{Error, Hint, Result, Version, Writer, admission, random};
+use crate::{AttemptSnapshot, Error, Hint, Result, Version, Writer, admission, random};
 
 pub struct Batch<'a> {
     pub(crate) writer: &'a mut Writer,
@@ -116,7 +116,12 @@ impl Batch<'_> {
         self.began.unwrap_or(self.now)
     }
 
-    pub async fn commit(mut self, hints: Vec<Hint>) -> Result<()> {
+    /// Also returns what it can read of the attempts in `wanted` with no further round trip.
+    pub async fn commit(
+        mut self,
+        hints: Vec<Hint>,
+        wanted: &[AttemptId],
+    ) -> Result<Vec<AttemptSnapshot>> {
         self.queue_writes().await?;
         if !hints.is_empty() {
             self.pipeline.push(step!(
@@ -124,11 +129,17 @@ impl Batch<'_> {
                 hints = Vec::from_iter(hints.iter().map(|hint| hint.payload(self.writer.id)))
             ));
         }
+        let reads = self.queue_reads(wanted);
         self.pipeline.commit();
-        self.send().await?;
+        let replies = self.send().await?;
+        // The commit has happened, so what fails now is left to a later read.
+        let snapshots = match reads {
+            Some(reads) => self.read_snapshots(reads, &replies).await.unwrap_or_default(),
+            None => Vec::new(),
+        };
         let live = self.runs.into_values().filter(|locked| !locked.run.head().state.has_ended());
         self.writer.put_back(self.db, live);
-        Ok(())
+        Ok(snapshots)
     }
 
     /// Never waiting means that no deadlock can form, and that a run which a frozen master has
@@ -201,7 +212,7 @@ impl RunStorage for Batch<'_> {
         self.runs.get_mut(&id)?.advance(self.now)
     }
 
-    async fn load(&mut self, wants: Vec<(RunId, Wanted)>) -> Result<()> {
+    async fn load(&mut self, mut wants: Vec<(RunId, Wanted)>) -> Result<()> {
         #[derive(Deserialize)]
         struct Row {
             run_id: RunId,
@@ -209,6 +220,7 @@ impl RunStorage for Batch<'_> {
             attempt: Option<Attempt>,
         }
 
+        wants.iter_mut().for_each(|(id, wanted)| self.runs[id].look_ahead(wanted));
         let (mut whole_runs, mut tasks, mut attempts) = (Vec::new(), Vec::new(), Vec::new());
         for &(id, ref wanted) in &wants {
             whole_runs.extend(wanted.whole.then_some(id));

@@ -31,6 +31,7 @@ mod error;
 mod exports;
 mod fencing;
 mod files;
+mod first_orders;
 mod former_names;
 mod grants;
 mod grid;

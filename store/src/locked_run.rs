@@ -1,6 +1,6 @@
 //! A run that a batch has locked, and what of it has yet to be written.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,6 +16,9 @@ use remora_core::workflow::Task;
 
 use crate::Version;
 use crate::receipts::RunOrigin;
+
+/// How many tasks a small load is filled up to.
+const LOOKAHEAD: usize = 32;
 
 pub(crate) struct LockedRun {
     pub run: Run,
@@ -75,6 +78,19 @@ impl LockedRun {
             match self.run.advance(now)? {
                 wanted if self.is_fully_loaded => self.run.supply(wanted, Vec::new(), Vec::new()),
                 wanted => return Some(wanted),
+            }
+        }
+    }
+
+    /// Adds the next few tasks downstream, so that most edges of a long chain have nothing to load.
+    pub fn look_ahead(&self, wanted: &mut Wanted) {
+        let mut frontier = VecDeque::from_iter(wanted.tasks.iter().take(LOOKAHEAD).cloned());
+        while let Some(task) = frontier.pop_front().filter(|_| wanted.tasks.len() < LOOKAHEAD) {
+            let dependents = self.run.workflow().dependents(&task).iter();
+            for next in dependents.take(LOOKAHEAD - wanted.tasks.len()) {
+                if self.run.task(next).is_none() && wanted.tasks.insert(next.clone()) {
+                    frontier.push_back(next.clone());
+                }
             }
         }
     }

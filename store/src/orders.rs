@@ -13,15 +13,13 @@ use remora_core::workflow::{BoundConnection, FilledConnections, Inputs};
 use serde::Deserialize;
 use serde_json::Value;
 use sqlx::PgConnection;
-use sqlx::types::Json;
 
-use crate::locked_run::LockedRun;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, Step};
 use crate::receipts::{RunOrigin, Withheld};
 use crate::secrets::SecretValue;
 use crate::subjects::WorkerStore;
 use crate::versions::VersionId;
-use crate::{Batch, Result, SealedSecret, Store, Version, Writer, secrets, texts};
+use crate::{Result, SealedSecret, Store, Version, Writer, secrets, texts};
 
 /// So that one statement's reply stays small, however many attempts are open.
 pub const ATTEMPTS_PER_READ: usize = 1000;
@@ -58,7 +56,7 @@ pub struct TaskSettings {
 }
 
 #[derive(Deserialize)]
-struct Row {
+pub(crate) struct Row {
     run_id: RunId,
     key: Key,
     run: Value,
@@ -70,25 +68,6 @@ struct Row {
     connection: Option<Value>,
     connections: Option<Vec<BoundConnection>>,
     log_stored: u64,
-}
-
-impl Batch<'_> {
-    /// Only for an attempt that this batch has begun, and that needs no connection or secret.
-    pub fn snapshot(&self, id: AttemptId) -> Option<AttemptSnapshot> {
-        let LockedRun { run, version, origin, .. } = self.runs.get(&id.run)?;
-        let attempt = run.attempt(id.key).filter(|attempt| attempt.started_at >= self.began())?;
-        let task = run.workflow().task(&attempt.task)?;
-        (task.connection_names().is_empty() && task.secrets.is_empty()).then_some(())?;
-        Some(AttemptSnapshot {
-            run: run.head().clone(),
-            origin: origin.clone(),
-            attempt: attempt.clone(),
-            version: version.clone(),
-            filled: run.task(&attempt.task)?.inputs.clone(),
-            settings: TaskSettings::default(),
-            log_stored: 0,
-        })
-    }
 }
 
 impl WorkerStore<'_> {
@@ -119,11 +98,7 @@ impl Writer {
             attempts.chunks(ATTEMPTS_PER_READ).chain(attempts.is_empty().then_some(attempts))
         {
             let asking = pipeline.push(Withheld::query(workers, page));
-            let reading = pipeline.push(rows_step!(
-                "{attempt_snapshots.sql}",
-                runs = Vec::from_iter(page.iter().map(|id| id.run)),
-                keys = texts(page.iter().map(|id| id.key))
-            ));
+            let reading = pipeline.push(attempts_query(page));
             let replies = pipeline.send(&mut db, &mut self.prepared).await?;
             let of_page: Withheld = replies.one(asking)?;
             withheld.workers.extend(of_page.workers);
@@ -137,8 +112,17 @@ impl Writer {
                 }
             }
             let mut parsed = Vec::from_iter(page.iter_mut().flat_map(|(_, snapshot)| snapshot));
-            add_newer_connections(&mut db, &mut parsed).await?;
-            add_secrets(&mut db, &mut parsed).await?;
+            let used = parsed.iter().filter_map(|it| it.version.connection_of(&it.attempt.task));
+            let (namespaces, names): (BTreeSet<_>, BTreeSet<_>) = used.unzip();
+            if !names.is_empty() {
+                let reading = pipeline.push(connections_query(&texts(namespaces), &texts(names)));
+                let replies = pipeline.send(&mut db, &mut self.prepared).await?;
+                add_newer_connections(&replies.all(reading)?, &mut parsed);
+            }
+            let namespaces = parsed.iter().map(|it| &*it.version.name.namespace).collect();
+            let names = parsed.iter().flat_map(|it| it.secret_names()).collect();
+            let found = secrets::find(&mut db, &namespaces, &names).await?;
+            add_secrets(&found, &mut parsed);
             snapshots.extend(page);
         }
         self.put_back(db, std::iter::empty());
@@ -147,7 +131,11 @@ impl Writer {
 }
 
 impl Row {
-    async fn into_snapshot(self, store: &Store, db: &mut PgConnection) -> Result<AttemptSnapshot> {
+    pub async fn into_snapshot(
+        self,
+        store: &Store,
+        db: &mut PgConnection,
+    ) -> Result<AttemptSnapshot> {
         let bound = self.connections.iter().flatten();
         let connections = bound.map(|it| (it.connection.name.clone(), it.fill())).collect();
         let mut snapshot = AttemptSnapshot {
@@ -176,23 +164,33 @@ impl Row {
     }
 }
 
-async fn add_newer_connections(
-    db: &mut PgConnection,
+pub(crate) fn attempts_query(attempts: &[AttemptId]) -> Step {
+    rows_step!(
+        "{attempt_snapshots.sql}",
+        runs = Vec::from_iter(attempts.iter().map(|id| id.run)),
+        keys = texts(attempts.iter().map(|id| id.key))
+    )
+}
+
+#[derive(Deserialize)]
+pub(crate) struct CurrentConnection {
+    namespace: String,
+    name: String,
+    bound: BoundConnection,
+}
+
+pub(crate) fn connections_query(namespaces: &[String], names: &[String]) -> Step {
+    rows_step!(
+        "select namespace, name, bound_connection(c, null) as bound from connections c
+         where namespace = any($namespaces) and name = any($names)"
+    )
+}
+
+pub(crate) fn add_newer_connections(
+    current: &[CurrentConnection],
     snapshots: &mut [&mut AttemptSnapshot],
-) -> Result<()> {
-    let used = snapshots.iter().filter_map(|it| it.version.connection_of(&it.attempt.task));
-    let (namespaces, names): (BTreeSet<_>, BTreeSet<_>) = used.unzip();
-    if names.is_empty() {
-        return Ok(());
-    }
-    let select = sql!(
-        "select namespace, name, bound_connection(c, null) from connections c where namespace = any($namespaces) and name = any($names)",
-        namespaces = texts(namespaces),
-        names = texts(names)
-    );
-    let rows: Vec<(String, String, Json<BoundConnection>)> = select.all(db).await?;
-    let current =
-        rows.iter().map(|(namespace, name, bound)| ((&**namespace, &**name), bound.fill().ok()));
+) {
+    let current = current.iter().map(|it| ((&*it.namespace, &*it.name), it.bound.fill().ok()));
     let current = BTreeMap::from_iter(current);
     for AttemptSnapshot { version, attempt, settings, .. } in snapshots {
         let now = version.connection_of(&attempt.task).and_then(|it| current.get(&it)?.as_ref());
@@ -204,15 +202,11 @@ async fn add_newer_connections(
         }
         settings.newer_connection = now.filter(|_| now != settings.connection.as_ref()).cloned();
     }
-    Ok(())
 }
 
-async fn add_secrets(db: &mut PgConnection, snapshots: &mut [&mut AttemptSnapshot]) -> Result<()> {
-    let namespaces = snapshots.iter().map(|it| &*it.version.name.namespace).collect();
-    let names = snapshots.iter().flat_map(|it| it.secret_names()).collect();
-    let found = secrets::find(db, &namespaces, &names).await?;
+pub(crate) fn add_secrets(found: &[SecretValue], snapshots: &mut [&mut AttemptSnapshot]) {
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    for value in &found {
+    for value in found {
         by_name.entry((&*value.secret.namespace, &*value.secret.name)).or_default().push(value);
     }
     for snapshot in snapshots {
@@ -230,11 +224,10 @@ async fn add_secrets(db: &mut PgConnection, snapshots: &mut [&mut AttemptSnapsho
         }
         (snapshot.settings.secrets, snapshot.settings.replaced_secrets) = (current, replaced);
     }
-    Ok(())
 }
 
 impl AttemptSnapshot {
-    fn secret_names(&self) -> BTreeSet<&str> {
+    pub(crate) fn secret_names(&self) -> BTreeSet<&str> {
         let task = self.version.workflow.task(&self.attempt.task);
         let connections = self.settings.connection.iter().chain(&self.settings.newer_connection);
         let connections = connections.chain(self.settings.connections.values().flatten());

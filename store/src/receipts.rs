@@ -8,12 +8,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use chrono::NaiveDate;
+use remora_core::Timestamp;
 use remora_core::attempt::{self, Attempt, Ending, Process};
-use remora_core::id::{AttemptId, Key, RunId, WorkerId};
+use remora_core::id::{AttemptId, BackfillId, Key, RunId, WorkerId};
 use remora_core::recovery::{Hold, Phase, Recovery};
-use remora_core::run::Event;
+use remora_core::run::{Event, Parent, Trigger};
 use remora_core::text::Text;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sqlx::PgConnection;
@@ -70,11 +73,34 @@ impl Withheld {
 
 /// What it takes to put an attempt, and its run, back on record.
 #[derive(Serialize, Deserialize)]
-pub struct Ticket {
+pub struct Ticket<R = Value, A = Attempt> {
     pub run_id: RunId,
-    /// The run's row, by column name.
-    run: Value,
-    pub attempt: Attempt,
+    /// A [`RunToRestore`], which only SQL reads.
+    run: R,
+    pub attempt: A,
+}
+
+/// A run's row, by column name.
+#[derive(Serialize)]
+struct RunToRestore<'a> {
+    workflow: String,
+    workflow_id: i64,
+    version: i32,
+    digest: &'a str,
+    is_amended: bool,
+    only_tasks: &'a Option<BTreeSet<String>>,
+    trigger: Trigger,
+    backfill: Option<BackfillId>,
+    is_backfilling: bool,
+    parent: &'a Option<Parent>,
+    scheduled_at: Timestamp,
+    date: NaiveDate,
+    queued_at: Timestamp,
+    late_at: Option<Timestamp>,
+    params: Option<Box<RawValue>>,
+    vars: Option<Box<RawValue>>,
+    #[serde(flatten)]
+    origin: &'a RunOrigin,
 }
 
 pub enum Receipt {
@@ -83,36 +109,37 @@ pub enum Receipt {
 }
 
 impl AttemptSnapshot {
-    /// `None` unless these orders let a worker start the process, or keep it running.
-    pub fn ticket(&self) -> Option<Ticket> {
+    /// The JSON of its [`Ticket`]. `None` unless these orders let a worker start the process, or keep
+    /// it running.
+    pub fn ticket(&self) -> Option<Vec<u8>> {
         let Self { run: head, attempt, version, origin, .. } = self;
         let is_held = matches!(attempt.process, Process::Held { .. });
         (is_held && attempt.capabilities.is_some() && attempt.outcome.is_none()).then_some(())?;
         let is_default = |name, value| version.workflow.params.get(name) == Some(value);
         let own = head.params.iter().filter(|&(name, value)| !is_default(name, value));
-        let params = json!(BTreeMap::from_iter(own));
-        let vars = json!(head.vars);
-        let fits = params.to_string().len() + vars.to_string().len() <= PARAMS_LIMIT_BYTES;
-        let mut run = json!({
-            "workflow": version.name.to_string(),
-            "workflow_id": version.id.workflow_id,
-            "version": version.id.version,
-            "digest": version.digest,
-            "is_amended": !head.versions_used.is_empty(),
-            "only_tasks": head.only_tasks,
-            "trigger": head.trigger,
-            "backfill": head.backfill,
-            "is_backfilling": head.is_backfilling,
-            "parent": head.parent,
-            "scheduled_at": head.scheduled_at,
-            "date": head.date,
-            "queued_at": head.queued_at,
-            "late_at": head.late_at,
-            "params": fits.then_some(params),
-            "vars": fits.then_some(vars),
-        });
-        run.as_object_mut()?.append(json!(origin).as_object_mut()?);
-        Some(Ticket { run_id: head.id, run, attempt: attempt.clone() })
+        let params = to_raw_value(&BTreeMap::from_iter(own)).ok()?;
+        let vars = to_raw_value(&head.vars).ok()?;
+        let fits = params.get().len() + vars.get().len() <= PARAMS_LIMIT_BYTES;
+        let run = RunToRestore {
+            workflow: version.name.to_string(),
+            workflow_id: version.id.workflow_id,
+            version: version.id.version,
+            digest: &version.digest,
+            is_amended: !head.versions_used.is_empty(),
+            only_tasks: &head.only_tasks,
+            trigger: head.trigger,
+            backfill: head.backfill,
+            is_backfilling: head.is_backfilling,
+            parent: &head.parent,
+            scheduled_at: head.scheduled_at,
+            date: head.date,
+            queued_at: head.queued_at,
+            late_at: head.late_at,
+            params: fits.then_some(params),
+            vars: fits.then_some(vars),
+            origin,
+        };
+        serde_json::to_vec(&Ticket { run_id: head.id, run, attempt }).ok()
     }
 }
 

@@ -162,7 +162,7 @@ async fn replay_commit(writer: &mut Writer, commit: &Commit, place: &str) {
     let assigned = apply_events(&mut batch, borrowed(&commit.assignments), Size::Unbounded, clock);
     applied.changes.extend(assigned.await.unwrap().changes);
     assert_same(&history::describe(&applied.changes), &commit.changes, place);
-    batch.commit(Vec::new()).await.unwrap();
+    batch.commit(Vec::new(), &[]).await.unwrap();
 }
 
 #[track_caller]

@@ -101,8 +101,11 @@ impl Dispatch {
             let has_more_unwatched = count_unwatched(&queue) >= limits.unwatched;
             if has_more_unwatched || !limits.by_queue.is_empty() {
                 limits.unwatched = UNWATCHED_FETCH_LIMIT;
-                let candidates =
-                    storage.dispatch_candidates(&streams, &limits, &self.except).await?;
+                // The loads are known. With no workers to count, each queue must have a limit of its own.
+                for queue in BTreeSet::from_iter(queue.iter().map(|it| &it.queue)) {
+                    limits.by_queue.entry(queue.clone()).or_insert(limits.default);
+                }
+                let candidates = storage.dispatch_candidates(&[], &limits, &self.except).await?;
                 queue = self.servable(candidates.queued, &workers);
                 self.has_work_left |= count_unwatched(&queue) >= limits.unwatched;
             }

@@ -45,10 +45,12 @@ fn an_edge_of_a_large_run_writes_no_more_than_one_of_a_small_run() {
         let others = (0..others).map(|n| (format!("other{n}"), queued.clone()));
         let _run = cluster.start("flow", &workflow(chain(10, "true").chain(others)));
         until("the chain", || proxy.commits_of(ENDED).len() == 10);
-        median(proxy.commits_of(ENDED).iter().map(|edge| edge.bound.len()).collect())
+        let edges = proxy.commits_of(ENDED);
+        assert_eq!(median(edges.iter().map(|edge| edge.round_trips).collect()), 2);
+        median(edges.iter().map(|edge| edge.bound.len()).collect())
     });
     assert!(large <= small + 50, "{large} bytes against {small}");
-    // Past 2,000 tasks, a run is not in memory from its start, so an edge asks for its next task.
+    // Past 2,000 tasks, a run is not in memory from its start, so an edge may ask for the next tasks.
     assert!(largest <= larger + 50, "{largest} bytes against {larger}");
 }
 
@@ -213,7 +215,7 @@ fn attempts_that_lose_their_worker_together_get_watchers_a_limited_number_at_a_t
         until("the loss", || cluster.postgres.query(unwatched) == ATTEMPTS.to_string());
         orders_for(ATTEMPTS, &mut link_of("w2").await, |orders| orders.inquiry.is_some()).await;
     });
-    let watched_by_w2 = r#""name":"w2""#;
+    let watched_by_w2 = r#""name":"w2","incarnation""#;
     let first_commit = &proxy.commits_of(watched_by_w2)[0];
     assert_eq!(first_commit.bound.matches(watched_by_w2).count(), 512);
 }

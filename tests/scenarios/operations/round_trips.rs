@@ -34,6 +34,31 @@ fn an_edge_is_one_commit_in_two_round_trips() {
 }
 
 #[test]
+fn connections_and_secrets_add_no_round_trip_to_an_edge() {
+    let cluster = Cluster::new().with_secret_key();
+    let proxy = Proxy::to(&cluster);
+    let _master = proxy.master(&cluster, 0);
+    let _host = worker_of(&cluster, 0, "w1", "1");
+    cluster.set_secret("own", "of the task").ok();
+    cluster.set_secret("password", "of the connection").ok();
+    let with = json!({"engine": "postgres", "host": "127.0.0.1", "database": "shop", "user": "etl", "password": {"secret": "password"}});
+    let connection = json!({"kind": "connection", "name": "db", "type": "sql", "with": with});
+    cluster.write("db.yaml", connection.to_string());
+    cluster.remora(&["apply", "db.yaml"]).ok();
+    let check = r#"test "$OWN, $DB_PASSWORD" = "of the task, of the connection""#;
+    let tasks = chain(20, check).map(|(name, mut task)| {
+        (task["secrets"], task["connections"]) = (json!({"OWN": "own"}), json!({"DB": "db"}));
+        (name, task)
+    });
+    cluster.start("chain", &workflow(tasks)).ends("succeeded");
+
+    // Three reads for the next task's orders go with the commit.
+    let edges = proxy.commits_of(ENDED);
+    assert_eq!(usual_cost(&edges), (2, 11));
+    assert_eq!(median(edges.iter().map(|edge| edge.reads_before.unwrap()).collect()), 0);
+}
+
+#[test]
 fn tasks_that_end_together_share_the_statements_of_one() {
     let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
