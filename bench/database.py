@@ -1,13 +1,16 @@
 """What a task asks of PostgreSQL, and what a slower way to it costs."""
 
 import contextlib
+import resource
 import socket
 import threading
 import time
 from urllib.parse import urlsplit
 
 from cluster import Cluster, cluster
-from harness import Options, chain, report, wide, with_worker
+from footprint import cpu_seconds
+from harness import SLOTS, Options, Remora, chain, report, until_workers_rest, wide, with_worker
+from overhead import Floor
 
 
 class Proxy:
@@ -39,8 +42,31 @@ class Proxy:
                 sink.sendall(data)
 
 
+def cpu_against_the_command(tasks: int, rounds: int) -> None:
+    def of_children() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    with cluster() as on:
+        servers, remora = [on.postgres, on.master()], Remora(on)
+        on.worker("w1", "--slots", str(SLOTS))
+        run, floor = remora.load("wide", wide(tasks)), Floor(on).load("wide", wide(tasks))
+        shares: list[list[float]] = []
+        for _ in range(rounds):
+            until_workers_rest(on)
+            before = of_children()
+            floor(1)
+            command, earlier = of_children() - before, [cpu_seconds(it) for it in servers]
+            run(1)
+            used = [cpu_seconds(it) - then for it, then in zip(servers, earlier, strict=True)]
+            shares.append([100 * seconds / command for seconds in used])
+        for index, who in enumerate(["PostgreSQL", "the master"]):
+            report(f"wide: CPU of {who}, against the floor's", [it[index] for it in shares], "%")
+
+
 def measure(options: Options) -> None:
     edges, tasks = options.size(100, 10), options.size(1000, 40)
+    cpu_against_the_command(tasks, min(options.rounds, 3))
     with cluster() as on:
         proxy = Proxy(on)
         remora = with_worker(on)
