@@ -14,6 +14,7 @@ from harness import (
     edges_ms,
     report,
     take_stamps,
+    until_workers_rest,
     wide,
     with_worker,
 )
@@ -46,6 +47,7 @@ class Workload:
     runs: int = 1
 
     def measure(self, on: Cluster, start: Start) -> list[float]:
+        until_workers_rest(on)
         began = time.time()
         start(self.runs)
         stamps = take_stamps(on, self.runs * len(self.graph))
