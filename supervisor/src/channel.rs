@@ -36,7 +36,7 @@ pub struct Summary {
     pub ending: Ending,
     /// The end of the log.
     pub log: LogPiece,
-    /// False if the task has left the disk too full for more attempts.
+    /// False if the task may have left the disk too full for more attempts.
     pub has_room: bool,
     /// The supervisor waits for another attempt.
     pub(crate) stays: bool,

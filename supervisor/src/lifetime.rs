@@ -113,7 +113,9 @@ impl Context {
         let summary = || {
             let ending = folder.finished_ending().ok()??;
             let log = folder.read_log_tail(0, SUMMARY_LOG_BYTES as u64).ok()?;
-            let has_room = has_room_at(folder.path()).unwrap_or(false);
+            // A quota that is used up shows only in the reserve.
+            let has_room =
+                has_room_at(folder.path()).unwrap_or(false) && folder.reserve_path().exists();
             Some(Summary { ending, log, has_room, stays })
         };
         let is_sent = summary().is_some_and(|it| send_line(&self.socket, &it).is_ok());

@@ -23,6 +23,7 @@ crate::trials![
     a_frozen_fork_server_loses_no_exit,
     a_silent_attempt_never_wakes_its_supervisor,
     output_is_announced_and_the_summary_is_what_the_folder_says,
+    a_summary_does_not_vouch_for_a_disk_whose_reserve_is_used_up,
     a_supervisor_of_the_first_release_is_adopted_and_fenced;
     as root: a_user_does_not_reach_the_next_attempt
 ];
@@ -285,6 +286,15 @@ fn output_is_announced_and_the_summary_is_what_the_folder_says() {
     assert!(Some(summary.ending) == attempt.folder.probe().unwrap());
     assert!(summary.log == attempt.folder.read_log(summary.log.offset, usize::MAX).unwrap());
     assert!(summary.log.offset > 0 && summary.log.data.ends_with(b"\n20000\n"));
+}
+
+fn a_summary_does_not_vouch_for_a_disk_whose_reserve_is_used_up() {
+    let worker = Worker::new();
+    for (script, has_room) in [("", true), ("rm ../../../reserve", false)] {
+        let (_attempt, mut supervisor) = worker.start(script);
+        let news = next_news(&mut supervisor);
+        assert!(matches!(&news, News::Finished(it) if it.has_room == has_room), "{news:?}");
+    }
 }
 
 /// Like that release's, a supervisor whose socket is closed ends with its attempt.
