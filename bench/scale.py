@@ -8,7 +8,6 @@ from pathlib import Path
 from cluster import Cluster, cluster
 from harness import (
     SIMULATED,
-    SLOTS,
     STAMP,
     Options,
     Remora,
@@ -58,40 +57,6 @@ def large_runs(options: Options) -> None:
                 costs.append(statistics.median(times))
                 remark = f"{costs[-1] / costs[0]:.2f} times that at {min(sizes):,}"
                 report(f"one run of {size:,}, {shape.__name__}, per task", times, "ms", remark)
-
-
-def neighbours(options: Options) -> None:
-    """A small run on the same worker as a large one, which would take every slot."""
-    tasks = options.size(100_000, 3000)
-    with cluster() as on:
-        master, remora = on.master(), Remora(on)
-        on.worker("w1", "--slots", str(SLOTS))
-        remora.apply("small", chain(10))
-        on.apply("large", {"tasks": {task: {"run": "true"} for task in wide(tasks)}})
-
-        def small_run_ms() -> float:
-            seconds = remora.run("small")
-            take_stamps(on, 10)
-            return 1000 * seconds
-
-        def during(*args: str) -> list[float]:
-            command, times = on.start("command", on.binary, *args), [small_run_ms()]
-            while command.process.poll() is None:
-                times.append(small_run_ms())
-            if command.process.returncode:
-                raise RuntimeError(command.log.read_text())
-            return times
-
-        report("a chain of 10, alone", [small_run_ms() for _ in range(options.rounds)], "ms")
-        report(f"  while a run of {tasks:,} is admitted", during("trigger", "large"), "ms")
-        large = int(remora.sql("select id from runs where ended_at is null"))
-        report("  while that runs", [small_run_ms() for _ in range(options.rounds)], "ms")
-        report("  the master's PSS then", master.memory_mib("Pss"), "MiB")
-        report("  while that is cancelled", during("cancel", str(large)), "ms")
-        remora.until("select count(*) from runs where state = 'cancelled'", 1)
-        report(
-            "  the master's peak RSS, `apply` included", master.memory_mib("VmHWM", "status"), "MiB"
-        )
 
 
 def schedules(options: Options) -> None:

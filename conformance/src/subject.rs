@@ -109,7 +109,7 @@ impl Subject {
             plugin: definition.plugin.clone(),
             attempt: AnyAttempt {
                 title: format!("{}.{name}.test", workflow.name),
-                settings: inputs.with.into(),
+                settings: inputs.with.into_iter().collect(),
                 connection: connection?,
                 isolation: plugin.isolates().then(Default::default),
                 ..AnyAttempt::default()

@@ -53,7 +53,7 @@ impl fmt::Display for Requirements {
 /// A run with more tasks than this, or a `for_each` with more items, could fill every slot for long.
 const BULK_TASKS: usize = 1000;
 
-/// A task's position in its queue: the lowest goes first. Backfills go after all other work. The
+/// A task's position among its namespace's: the lowest goes first. Backfills go after all other work. The
 /// tasks of a very large run, and a sensor's later tries, go after others of their priority.
 pub fn rank(workflow: &Workflow, task: &TaskRun, run: &RunHead) -> i32 {
     let priority = workflow.task(&task.name).map_or(0, |task| task.priority);

@@ -109,23 +109,30 @@ impl Situation<'_> {
             _ if self.set_aside.is_some() => {
                 (Kind::SetAside, format!("its run, which is {}", self.set_aside?).into())
             }
+            _ if self.is_about_to_be_cancelled() => {
+                let message =
+                    "its turn to be cancelled: a master stops this much work a part at a time";
+                (Kind::Stop, message.into())
+            }
             TaskState::Pending | TaskState::Queued
                 if self.task.is_postponed && self.run.state == RunState::Running =>
             {
-                (Kind::Start, "its turn: a master starts this much work a part at a time".into())
+                next_step()
             }
-            TaskState::Pending if Item::named(&self.task.name).is_some() => {
+            TaskState::Pending if Item::named(&self.task.name).is_some() && self.limits_items() => {
                 (Kind::Items, "its turn, under the `max_active` of `for_each`".into())
             }
             TaskState::Pending | TaskState::Queued if self.run.state == RunState::Queued => {
                 self.admission()
             }
+            TaskState::Pending if self.unmet.is_empty() => next_step(),
             TaskState::Pending => (Kind::Needs, some_of(&self.unmet).into()),
             TaskState::Waiting => self.sensor().or_else(|| self.control())?,
             TaskState::Queued | TaskState::Suspended if self.run.state.is_paused() => {
                 let run = self.run.pausing_parent().unwrap_or(self.run.id);
                 (Kind::Resume, format!("`remora resume {run}`").into())
             }
+            TaskState::Queued if self.run.is_stopping_tasks() => next_step(),
             TaskState::Queued => self.full_pool().unwrap_or_else(|| self.worker()),
             TaskState::Retrying => {
                 (Kind::Retry, text!("its retry delay, until ", self.task.wake_at?))
@@ -137,6 +144,17 @@ impl Situation<'_> {
             _ => return None,
         };
         Some(Waiting { kind, message, since })
+    }
+
+    /// Whether the task will end at once, when the walk that stops its run's tasks comes to it.
+    fn is_about_to_be_cancelled(&self) -> bool {
+        let is_spared =
+            !self.run.state.is_stopping() && self.definition.flow.when.handles_failure();
+        self.run.is_stopping_tasks() && !is_spared && !self.task.takes_time_to_stop()
+    }
+
+    fn limits_items(&self) -> bool {
+        self.definition.flow.for_each.as_ref().is_some_and(|it| it.max_active.is_some())
     }
 
     fn admission(&self) -> (Kind, Text) {
@@ -302,6 +320,10 @@ impl Situation<'_> {
             (Process::Ended(_), _) => None,
         }
     }
+}
+
+fn next_step() -> (Kind, Text) {
+    (Kind::Start, "its turn: a master starts this much work a part at a time".into())
 }
 
 fn transfer(attempt: &Attempt) -> Option<Waiting> {

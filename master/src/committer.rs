@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use remora_core::Timestamp;
-use remora_core::batch::Dispatch;
+use remora_core::batch::{Dispatch, Turns};
 use remora_core::history::Kind;
 use remora_core::id::{AttemptId, RequestId, RunId};
 use remora_core::log::Chunk;
@@ -25,6 +25,7 @@ use tokio::time::{Instant, sleep};
 use crate::batch::{Committed, Lane, attempts_in, transact};
 use crate::delivery::ChangedAttempt;
 use crate::pace::Pace;
+use crate::steps::Steps;
 use crate::{Master, on_own_thread, patrol};
 
 pub const BATCH_LIMIT: usize = 1024;
@@ -82,10 +83,18 @@ impl Master {
     }
 
     /// Drops what is too old, and what is for a run that is set aside. Its source sends it again.
-    fn drop_unwanted(&self, batch: &mut Vec<Submission>) {
+    pub(crate) fn drop_unwanted(&self, batch: &mut Vec<Submission>) {
         let set_aside = self.set_aside.lock().unwrap();
         batch.retain(|it| it.at.elapsed() < SUBMISSION_LIFETIME);
         batch.retain(|it| matches!(it.origin, Origin::Person) || !set_aside.contains(&it.run));
+    }
+
+    pub(crate) async fn count_failure(&self, run: RunId, failure: &Failure) {
+        if failure.is_caused_by_batch() {
+            let counting = self.store.commit_failures().count(run, &failure.reason);
+            self.try_or_log("count a failure", counting).await;
+            self.wake.patrol.notify_one();
+        }
     }
 }
 
@@ -105,7 +114,11 @@ pub async fn run(master: Arc<Master>, writer: Writer, mut inbox: mpsc::Receiver<
             _ = inbox.recv_many(&mut batch, room), if room > 0 => {}
             () = master.wake.committer.notified() => {}
             () = sleep(pause_for_lock.unwrap_or_default()), if pause_for_lock.is_some() => {}
-            () = sleep(SLOW_POLL) => committer.writer.note_idleness(),
+            () = committer.steps.changed(committer.large.is_empty()) => {}
+            () = sleep(SLOW_POLL) => {
+                committer.writer.note_idleness();
+                committer.steps.disconnect();
+            }
         }
         committer.pace.gather(&mut inbox, &mut batch).await;
         if slow_poll.elapsed() >= SLOW_POLL {
@@ -116,6 +129,10 @@ pub async fn run(master: Arc<Master>, writer: Writer, mut inbox: mpsc::Receiver<
         drop_repeats(&mut batch);
 
         let is_done = committer.commit_next(&mut batch).await;
+        // A step and a large commit take turns, so that they need only one connection.
+        if committer.large.is_empty() {
+            committer.steps.start(&master);
+        }
         // The pause grows only while the committer waits for a lock, and not while it makes
         // progress.
         pause_for_lock.take_if(|_| mem::take(&mut committer.has_changed_tasks));
@@ -146,10 +163,12 @@ struct Committer {
     large: Vec<RunId>,
     /// Commits the events of the first run in `large`.
     large_commit: JoinSet<()>,
+    steps: Steps,
+    turns: Turns,
     has_changed_tasks: bool,
 }
 
-struct Failure {
+pub struct Failure {
     is_transient: bool,
     reason: String,
     after: Duration,
@@ -164,7 +183,7 @@ impl Failure {
 
 impl Committer {
     fn new(master: Arc<Master>, writer: Writer) -> Self {
-        let (undispatched, large, large_commit) = Default::default();
+        let (undispatched, large, large_commit, steps, turns) = Default::default();
         Self {
             master,
             writer,
@@ -172,6 +191,8 @@ impl Committer {
             undispatched,
             large,
             large_commit,
+            steps,
+            turns,
             has_changed_tasks: false,
         }
     }
@@ -183,6 +204,13 @@ impl Committer {
             self.large.remove(0);
             self.start_large_commit(batch);
         }
+        if let Some(step) = self.steps.collect() {
+            if !self.large.contains(&step.run) {
+                self.large.push(step.run);
+            }
+            batch.push(step);
+        }
+        self.steps.take_from(batch, &self.large);
         let mut dispatch = self.dispatch(None);
         match self.commit("commit a batch", batch, Some(&mut dispatch)).await {
             Ok(delivered) => {
@@ -200,18 +228,24 @@ impl Committer {
 
     fn dispatch(&self, only: Option<RunId>) -> Dispatch {
         let set_aside = self.master.set_aside.lock().unwrap();
-        let except = self.undispatched.keys().chain(&self.large).chain(&*set_aside);
-        Dispatch { except: except.copied().collect(), only, ..Dispatch::default() }
+        let except = self.undispatched.keys().chain(&*set_aside).copied();
+        Dispatch { except: except.chain(self.busy_runs()).collect(), only, ..Dispatch::default() }
+    }
+
+    /// The runs that are committed beside the committer.
+    fn busy_runs(&self) -> Vec<RunId> {
+        self.large.iter().copied().chain(self.steps.current()).collect()
     }
 
     fn start_large_commit(&mut self, batch: &mut Vec<Submission>) {
-        if !self.large_commit.is_empty() {
+        if !self.large_commit.is_empty() || self.steps.current().is_some() {
             return;
         }
         // Somebody is waiting for the answer to a request, such as a cancel.
         let requests = || batch.iter().filter(|it| matches!(it.origin, Origin::Person));
         self.large.sort_by_cached_key(|&run| requests().all(|it| it.run != run));
         if let Some(&run) = self.large.first() {
+            self.steps.disconnect();
             let own = batch.extract_if(.., |it| it.run == run).collect();
             self.large_commit.spawn(on_own_thread(commit_large(self.master.clone(), run, own)));
         }
@@ -229,7 +263,7 @@ impl Committer {
             match self.commit(&what, &mut submissions, None).await {
                 Ok(_) => batch.append(&mut submissions),
                 Err(failure) => {
-                    self.count_failure(run, &failure).await;
+                    self.master.count_failure(run, &failure).await;
                     if failure.is_transient {
                         batch.append(&mut submissions);
                         batch.extend(runs.flat_map(|(_, submissions)| submissions));
@@ -246,16 +280,8 @@ impl Committer {
                     return;
                 }
                 self.undispatched.insert(run, Instant::now());
-                self.count_failure(run, &failure).await;
+                self.master.count_failure(run, &failure).await;
             }
-        }
-    }
-
-    async fn count_failure(&mut self, run: RunId, failure: &Failure) {
-        if failure.is_caused_by_batch() {
-            let counting = self.master.store.commit_failures().count(run, &failure.reason);
-            self.master.try_or_log("count a failure", counting).await;
-            self.master.wake.patrol.notify_one();
         }
     }
 
@@ -264,11 +290,14 @@ impl Committer {
         &mut self,
         what: &str,
         batch: &mut Vec<Submission>,
-        dispatch: Option<&mut Dispatch>,
+        mut dispatch: Option<&mut Dispatch>,
     ) -> Result<bool, Failure> {
-        let lane = Lane::Shared { except: &self.large };
-        let mut committed =
-            apply(&self.master, &mut self.writer, what, batch, lane, dispatch).await?;
+        let lane = Lane::Shared { except: &self.busy_runs() };
+        dispatch.iter_mut().for_each(|it| mem::swap(&mut it.turns, &mut self.turns));
+        let committed =
+            apply(&self.master, &mut self.writer, what, batch, lane, dispatch.as_deref_mut()).await;
+        dispatch.iter_mut().for_each(|it| mem::swap(&mut it.turns, &mut self.turns));
+        let mut committed = committed?;
         self.has_changed_tasks |= committed.changes.iter().any(|(_, it)| !it.tasks.is_empty());
         self.pace.note_commit(committed.attempts.keys(), &committed.from_backlog);
         self.large.extend(&committed.large);
@@ -317,7 +346,7 @@ async fn commit_large(master: Arc<Master>, run: RunId, mut batch: Vec<Submission
 }
 
 /// Commits, then acts. Leaves in `batch` what was not committed.
-async fn apply(
+pub async fn apply(
     master: &Arc<Master>,
     writer: &mut Writer,
     what: &str,
@@ -388,6 +417,7 @@ fn needs_patrol(changes: &Changes, is_limited: bool, now: Timestamp) -> bool {
     let of_run = changes.head.iter().flat_map(|head| [head.late_at, head.timeout_at]).flatten();
     of_tasks.chain(of_attempts).chain(of_run).any(|deadline| deadline <= now + patrol::INTERVAL)
         || changes.head.iter().any(|it| is_awaited_end(it) || it.tally.yields_to.is_some())
+        || changes.head.iter().any(RunHead::has_steps_left)
         || changes.history.iter().any(|entry| is_pause(entry.kind))
         || changes.tasks.iter().any(|task| task.is_postponed)
         || changes.tasks.iter().any(|task| task.state == TaskState::Waiting && task.child.is_some())

@@ -54,6 +54,7 @@ mod secrets;
 mod service;
 mod ssh;
 mod staleness;
+mod steps;
 mod thread;
 mod ticker;
 mod upstream;

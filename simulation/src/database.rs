@@ -54,6 +54,8 @@ pub struct RunRow {
     pub head: RunHead,
     pub revision: u32,
     pub tasks: BTreeMap<String, TaskRun>,
+    /// The tasks whose rows have a `route`, which follows from the run's state when each was written.
+    pub in_queue: BTreeSet<String>,
     pub attempts: BTreeSet<Key>,
     /// The generations that an operator has asked to restart. Only the judge knows this.
     pub restarts: BTreeSet<u32>,
@@ -71,6 +73,14 @@ pub struct RunRow {
     pub approved: BTreeSet<String>,
     /// At any time. Only the judge knows this.
     pub has_succeeded: bool,
+}
+
+impl RunRow {
+    fn next_step(&self) -> Option<Event> {
+        let postponed = self.tasks.values().filter(|task| task.is_postponed);
+        let tasks = Vec::from_iter(postponed.map(|task| task.name.clone()));
+        (!tasks.is_empty() || self.head.has_steps_left()).then_some(Event::Continue { tasks })
+    }
 }
 
 /// Whether it was made for a date. No manual run here is.
@@ -114,6 +124,7 @@ impl Database {
         let manual = [
             (&scenario.workflow, scenario.manual_runs),
             (&scenario.report, scenario.manual_reports),
+            (&scenario.night, scenario.night_runs),
         ];
         for (workflow, runs) in manual {
             (0..runs).for_each(|_| _ = db.create_run(workflow, Trigger::Manual, timestamp(0)));
@@ -138,6 +149,7 @@ impl Database {
             tasks,
             attempts,
             restarts,
+            in_queue: BTreeSet::new(),
             revision: 0,
             was_told_to_stop: false,
             round: 0,
@@ -175,23 +187,28 @@ impl Database {
                 ControlEvent::ChildEnded { state, reason, outputs, is_final: tally.is_final };
             return Some((run, Event::Control { task: task.name.clone(), attempt, event }));
         }
-        let is_paused = self.runs[&run].head.state.is_paused();
-        if task.stop.is_none() && child.parent.as_ref()?.is_paused != is_paused {
+        let parent = &self.runs[&run].head;
+        let is_paused = parent.state.is_paused();
+        let is_stopping =
+            task.stop.is_some() || (parent.has_steps_left() && parent.state.is_stopping());
+        if !is_stopping && child.parent.as_ref()?.is_paused != is_paused {
             return Some((child.id, Event::PauseFromParent { is_paused }));
         }
-        (task.stop.is_some() && child.state != RunState::Cancelling)
+        (is_stopping && child.state != RunState::Cancelling)
             .then_some((child.id, Event::CancelFromParent { attempt }))
     }
 
     pub fn has_run_everything(&self) -> bool {
         self.cursor.is_none()
             && self.successes.is_empty()
-            && self.runs.values().all(|run| run.head.state.has_ended())
+            && self.runs.values().all(|run| run.head.state.has_ended() && run.next_step().is_none())
     }
 
     pub fn load(&self, run: &RunRow, wanted: &Wanted) -> (Vec<TaskRun>, Vec<Attempt>) {
-        let is_wanted =
-            |key: &&Key| wanted.attempts.contains(key) || (wanted.whole && self.open.contains(key));
+        let is_wanted = |key: &&Key| {
+            wanted.attempts.contains(key)
+                || ((wanted.whole || wanted.open_attempts) && self.open.contains(key))
+        };
         let attempts: Vec<_> =
             run.attempts.iter().filter(is_wanted).map(|key| self.attempts[key].clone()).collect();
         let tasks = run.tasks.values().filter(|task| {
@@ -211,11 +228,15 @@ impl Database {
         }
 
         let run = self.runs.get_mut(&id).unwrap();
-        run.revision += u32::from(!changes.tasks.is_empty() || !changes.attempts.is_empty());
+        run.revision += u32::from(changes.changes_rows());
         if let Some(head) = &changes.head {
             run.head = stored(head, self.serializes);
         }
         for task in &changes.tasks {
+            match task.state == TaskState::Queued && run.head.state == RunState::Running {
+                true => run.in_queue.insert(task.name.clone()),
+                false => run.in_queue.remove(&task.name),
+            };
             run.tasks.insert(task.name.clone(), stored(task, self.serializes));
         }
         // The run loses the row. The judge keeps it, in `attempts`.
@@ -370,6 +391,7 @@ impl World {
             let stops = matches!(event, Event::Command(_) | Event::CancelFromParent { .. });
             self.db.runs.get_mut(id).unwrap().was_told_to_stop |= stops;
         }
+        events.extend(self.db.runs.iter().filter_map(|(&id, run)| Some((id, run.next_step()?))));
         events.extend(self.met_waits());
         for &key in &self.db.open {
             for event in self.db.findings_about(&self.db.attempts[&key], now) {

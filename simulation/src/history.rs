@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use remora_core::Timestamp;
 use remora_core::batch::{DispatchStorage, FetchLimits};
-use remora_core::id::{RunId, StreamId};
+use remora_core::id::{RunId, StreamId, WorkerId};
 use remora_core::run::{Changes, Event, Trigger};
 use remora_core::workflow::Workflow;
 use serde_json::{Value, json};
@@ -21,7 +21,9 @@ use crate::world::{World, timestamp};
 
 pub struct History {
     /// Their IDs count from 1. The first calls the second, and the third waits for the first.
-    pub workflows: [Arc<Workflow>; 3],
+    /// Each comes with its namespace.
+    pub workflows: [(Arc<Workflow>, &'static str); 4],
+    pub step_size: usize,
     /// The second version of the first.
     pub mended: Option<Arc<Workflow>>,
     pub pool_slots: usize,
@@ -56,6 +58,7 @@ pub struct Commit {
     /// The runs whose events were applied.
     pub applied: BTreeSet<RunId>,
     pub streams: Vec<StreamId>,
+    pub workers: Vec<WorkerId>,
     /// What [`candidates`] gave after the events.
     pub candidates: Vec<String>,
     /// Tasks of equal rank and age may go in any order, so these are part of the question.
@@ -70,7 +73,11 @@ impl History {
         world.steps = Some(Vec::new());
         assert_eq!(world.play(), None, "seed {seed}");
         Self {
-            workflows: world.scenario.workflows().map(Arc::clone),
+            workflows: world
+                .scenario
+                .workflows()
+                .map(|it| (it.clone(), world.namespace_of_workflow(it))),
+            step_size: world.scenario.step_size,
             mended: world.scenario.mended.clone(),
             pool_slots: world.scenario.pool_slots,
             fence_timeout: world.scenario.fence_timeout,
@@ -100,14 +107,17 @@ pub fn fetch_limits() -> FetchLimits {
     FetchLimits { default: 1000, per_slot: 1000, by_queue: BTreeMap::new(), unwatched: 1000 }
 }
 
-/// All that dispatch could see: the workers' loads, the whole of each queue, and the pool's room.
+/// All that dispatch could see: the workers' loads and whose they are, the whole of each queue, the
+/// halted runs, and the pool's room.
 pub async fn candidates<S: DispatchStorage>(
     storage: &mut S,
     streams: &[StreamId],
+    workers: &[WorkerId],
 ) -> Result<Vec<String>, S::Error> {
     let limits = fetch_limits();
     // The store allows for what it has not written yet, until a look at a pool has it write.
     let before = storage.dispatch_candidates(streams, &limits, &[]).await?;
+    let held = storage.slots_held(workers).await?;
     let pools = storage.lock_pools(vec![POOL.to_owned()]).await?;
     let after = storage.dispatch_candidates(streams, &limits, &[]).await?;
     // With no free slot, a storage need not list any task.
@@ -119,6 +129,8 @@ pub async fn candidates<S: DispatchStorage>(
         sorted(after.loads),
         sorted(after.queued),
         sorted(pools),
+        sorted(held),
+        sorted(storage.halted_runs().await?),
     ]
     .concat())
 }

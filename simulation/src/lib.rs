@@ -35,6 +35,7 @@ mod master;
 mod operator;
 mod promises;
 mod scenario;
+mod sharing;
 mod staleness;
 #[cfg(test)]
 mod tests;

@@ -33,7 +33,9 @@ impl World {
     }
 
     pub fn judge_active_runs(&mut self) {
-        let is_active = |it: &&RunHead| it.state != RunState::Queued && !it.state.has_ended();
+        let is_active = |it: &&RunHead| {
+            it.state != RunState::Queued && !it.state.has_ended() && !it.tally.was_stopped_in_queue
+        };
         let active = || self.main_runs().map(|run| &run.head).filter(is_active);
         let limit = self.scenario.workflow.max_active_runs.unwrap_or(u32::MAX) as usize;
         let is_over = |(&id, &limit): (_, &u32)| {

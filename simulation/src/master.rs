@@ -1,10 +1,10 @@
 //! A master: leases, the patrol, the committer, dispatch, delivery and SSH.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use remora_core::attempt::{self, Ending, Orders, Visit};
-use remora_core::batch::{Applied, Dispatch, Size, apply_events};
+use remora_core::batch::{Applied, Dispatch, Size, Turns, apply_events};
 use remora_core::id::{Key, RunId, StreamId};
 use remora_core::run::{Accepted, Event, Refusal, Run, Verb};
 use remora_core::worker::{Holder, Probe, Silence};
@@ -22,6 +22,7 @@ pub struct Master {
     pub frozen_until: Time,
     pub links: Vec<Link>,
     inbox: Vec<Submission>,
+    turns: Turns,
     /// Runs as it has committed them, with their revisions.
     pub memory: BTreeMap<RunId, (u32, Run)>,
 }
@@ -202,16 +203,27 @@ impl World {
         let workers: BTreeMap<_, _> =
             links.iter().map(|it| (it.stream, (&it.holder, &hosts[it.host].offer))).collect();
         let streams = Vec::from_iter(workers.keys().copied());
+        let ids = Vec::from_iter(BTreeSet::from_iter(links.iter().map(|it| it.holder.worker)));
         let mut storage = Transaction { world: self, master, runs: BTreeMap::new() };
 
         let events = batch.iter().map(|sent| (sent.run, &sent.event)).collect();
         let mut applied = finish(apply_events(&mut storage, events, Size::Bounded, clock));
-        let candidates = rows.as_ref().map(|_| finish(history::candidates(&mut storage, &streams)));
-        let mut dispatch = Dispatch::default();
+        let candidates =
+            rows.as_ref().map(|_| finish(history::candidates(&mut storage, &streams, &ids)));
+        let turns = mem::take(&mut storage.world.masters[master].turns);
+        let mut dispatch = Dispatch { turns, ..Dispatch::default() };
         let placed = finish(dispatch.place(&mut storage, &workers));
+        storage.world.masters[master].turns = mem::take(&mut dispatch.turns);
         let assignments: Vec<_> = placed.iter().map(|it| (it.run, it.event.clone())).collect();
         for (run, event) in &assignments {
             note!(storage.world, "run {run} <- {event:?}");
+        }
+        if !assignments.is_empty() && !dispatch.has_work_left {
+            let rows = storage.world.db.workers.values();
+            let linked = rows.filter(|row| row.stream.is_some_and(|it| streams.contains(&it)));
+            let loads = Vec::from_iter(linked.filter_map(|row| storage.load_of(row)));
+            let queued = storage.queued_work();
+            storage.world.judge_shares(&loads, queued, &assignments);
         }
         applied.changes.extend(finish(dispatch.assign(&mut storage, placed, clock)));
 
@@ -220,7 +232,8 @@ impl World {
         if let Some((rows, candidates)) = rows.zip(candidates) {
             let events = batch.iter().map(|sent| (sent.run, sent.event.clone())).collect();
             let (applied, changes) = (applied.runs.clone(), history::describe(&applied.changes));
-            let commit = Commit { events, applied, streams, candidates, assignments, changes };
+            let commit =
+                Commit { events, applied, streams, workers: ids, candidates, assignments, changes };
             self.record(rows, Action::Commit(commit));
         }
         (applied, locked)

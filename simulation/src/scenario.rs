@@ -8,6 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use remora_core::Timestamp;
 use remora_core::attempt::{Capabilities, Features};
+use remora_core::run::TASKS_PER_STEP;
 use remora_core::schedule::{Catchup, Cron, Overlap, Schedule};
 use remora_core::worker::{Feature, Offer};
 use remora_core::workflow::{Task, Workflow};
@@ -30,6 +31,11 @@ pub struct Scenario {
     pub child: Arc<Workflow>,
     /// It waits for the main workflow, and may come `after` it.
     pub report: Arc<Workflow>,
+    /// Another namespace's, which competes with the others for slots.
+    pub night: Arc<Workflow>,
+    pub night_runs: u32,
+    /// How many tasks one commit goes through. Mostly so few that faults fall between the steps.
+    pub step_size: usize,
     pub manual_runs: u32,
     pub manual_reports: u32,
     /// Of the one pool, which all workflows share.
@@ -81,7 +87,12 @@ impl Scenario {
         let child = json!({"name": "child", "tasks": [["x", random_task(0, rng)], ["y", random_task(0, rng)]]});
         let report = random_report(schedule.is_some(), rng);
         let share = rng.u32(2..=6);
+        // These choices draw on a copy, so they do not shift the rest of the seed's story.
+        let mut aside = rng.clone().fork();
         let mut scenario = Self {
+            night: with_alerts(random_night(&mut aside)),
+            night_runs: pick(&mut aside, [0, 0, 0, 0, 1, 2]),
+            step_size: pick(&mut aside, [1, 1, 2, TASKS_PER_STEP]),
             workflow: with_alerts(workflow),
             mended: None,
             child: with_alerts(child),
@@ -143,8 +154,8 @@ impl Scenario {
         self.workflows().into_iter().chain(&self.mended).find_map(|it| it.task(name)).unwrap()
     }
 
-    pub fn workflows(&self) -> [&Arc<Workflow>; 3] {
-        [&self.workflow, &self.child, &self.report]
+    pub fn workflows(&self) -> [&Arc<Workflow>; 4] {
+        [&self.workflow, &self.child, &self.report, &self.night]
     }
 }
 
@@ -247,6 +258,17 @@ fn random_report(is_scheduled: bool, rng: &mut Rng) -> Value {
     json!({"name": "report", "after": after, "tasks": [["w", wait], ["z", work]]})
 }
 
+/// Pools and connections belong to the default namespace, so these tasks use none.
+fn random_night(rng: &mut Rng) -> Value {
+    let task = |name| {
+        let mut task = random_task(0, rng);
+        let keys = json!({"uses": "shell", "connection": null, "outputs": [], "pool": null});
+        task.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+        json!([name, task])
+    };
+    json!({"name": "night", "tasks": (["p", "q", "r"].map(task))})
+}
+
 fn with_alerts(mut workflow: Value) -> Arc<Workflow> {
     let events =
         ["failed", "late", "recovered", "worker_lost", "unconfirmed_kill", "host_unreachable"];
@@ -317,7 +339,8 @@ impl fmt::Display for Scenario {
         for (index, HostSetup { offer, has_ssh }) in self.hosts.iter().enumerate() {
             writeln!(f, "w{index}: {} slots, {:?}, SSH {has_ssh}", offer.slots, offer.labels)?;
         }
-        let Self { masters, fence_timeout, mishaps, .. } = self;
+        let Self { masters, fence_timeout, mishaps, step_size, .. } = self;
+        writeln!(f, "steps of {step_size}")?;
         writeln!(f, "{masters} masters, fence timeout {fence_timeout:?}, {mishaps}% mishaps")
     }
 }

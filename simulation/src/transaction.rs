@@ -10,10 +10,10 @@ use remora_core::admission::AdmissionQueue;
 use remora_core::attempt::{Attempt, Process};
 use remora_core::batch::{
     DispatchCandidates, DispatchStorage, FetchLimits, Queue, QueuedWork, RelativesStorage,
-    RunStorage, WorkerLoad,
+    RunStorage, SlotsHeld, WorkerLoad,
 };
 use remora_core::dispatch::{Requirements, rank};
-use remora_core::id::{Key, RunId, StreamId};
+use remora_core::id::{Key, RunId, StreamId, WorkerId};
 use remora_core::recovery::Phase;
 use remora_core::run::{
     Ancestor, Call, Changes, DetachedChild, Relatives, Run, RunHead, RunState, TaskRun, TaskState,
@@ -21,6 +21,7 @@ use remora_core::run::{
 };
 
 use crate::database::{Database, WorkerRow, is_dated};
+use crate::sharing::OTHER_NAMESPACE;
 use crate::world::{Time, World, timestamp};
 
 pub const POOL: &str = "default/pool";
@@ -88,7 +89,7 @@ impl Transaction<'_> {
         self.world.admission_queue(workflow, runs).same_tick_as(run)
     }
 
-    fn load_of(&self, row: &WorkerRow) -> Option<WorkerLoad> {
+    pub fn load_of(&self, row: &WorkerRow) -> Option<WorkerLoad> {
         let on_host = || {
             self.open_attempts()
                 .filter(|it| it.host == row.holder.worker && !it.process.has_ended())
@@ -105,20 +106,20 @@ impl Transaction<'_> {
         })
     }
 
-    fn queued_work(&self) -> Vec<QueuedWork> {
+    pub fn queued_work(&self) -> Vec<QueuedWork> {
         let World { db, ledger, scenario, .. } = &*self.world;
         let work = |run, task: &str, key: Option<Key>| {
             let pool = scenario.task(task).pool.as_ref().filter(|_| key.is_none());
-            let route = Requirements::new("default", scenario.task(task));
+            let route = Requirements::new(self.world.namespace_of(run), scenario.task(task));
             let queue = Queue { route, pool: pool.map(|_| POOL.to_owned()) };
             QueuedWork { run, queue, task: task.to_owned(), key, rank: None, since: None }
         };
         let unwatched = self.open_attempts().filter(|attempt| attempt.needs_watcher());
         let mut queued: Vec<_> =
             unwatched.map(|it| work(ledger[&it.key].run, &it.task, Some(it.key))).collect();
-        for (&id, row) in db.runs.iter().filter(|(_, row)| row.head.state == RunState::Running) {
+        for (&id, row) in &db.runs {
             let is_offered = |it: &&TaskRun| {
-                it.state == TaskState::Queued && scenario.task(&it.name).control.is_none()
+                row.in_queue.contains(&it.name) && scenario.task(&it.name).control.is_none()
             };
             queued.extend(row.tasks.values().filter(is_offered).map(|task| QueuedWork {
                 rank: Some(rank(self.world.current_version(id), task, &row.head)),
@@ -143,6 +144,7 @@ impl RunStorage for Transaction<'_> {
             let fence_timeout = self.world.scenario.fence_timeout;
             let workflow = self.world.current_version(id).clone();
             let mut run = Run::new(row.head.clone(), workflow, fence_timeout);
+            run.set_step_size(self.world.scenario.step_size);
             if let Some(coming) = row.head.coming_version() {
                 run.expect_version(self.world.version(id, coming).clone());
             }
@@ -243,7 +245,9 @@ impl RelativesStorage for Transaction<'_> {
         let detached_children =
             self.world.runs_of(&self.world.scenario.child).filter_map(detached).collect();
         let mut relatives = Relatives { detached_children, ..Relatives::default() };
-        relatives.variables.values = self.world.db.variables.clone();
+        if self.world.namespace_of(run) != OTHER_NAMESPACE {
+            relatives.variables.values = self.world.db.variables.clone();
+        }
         if revives {
             relatives.same_tick = self.same_tick_as(run, |it| !it.state.has_ended());
             relatives.newer_success =
@@ -319,6 +323,25 @@ impl DispatchStorage for Transaction<'_> {
             self.world.reach("a full pool held a task back");
         }
         Ok(pools)
+    }
+
+    async fn slots_held(&mut self, workers: &[WorkerId]) -> Result<Vec<SlotsHeld>> {
+        let mut counts = BTreeMap::new();
+        self.world
+            .slots_in_use(workers)
+            .into_iter()
+            .for_each(|it| *counts.entry(it).or_default() += 1);
+        let held = |((worker, namespace), slots): ((_, &str), _)| SlotsHeld {
+            worker,
+            namespace: namespace.to_owned(),
+            slots,
+        };
+        Ok(counts.into_iter().map(held).collect())
+    }
+
+    async fn halted_runs(&mut self) -> Result<Vec<RunId>> {
+        let heads = self.world.db.runs.values().map(|row| &row.head);
+        Ok(heads.filter(|it| it.has_steps_left() && !it.starts_tasks()).map(|it| it.id).collect())
     }
 
     async fn runs_on_hold(&mut self) -> Result<Vec<RunId>> {

@@ -14,7 +14,7 @@ insert into versions (
     workflow_id, version, digest, definition, files, source, var_names, connection_names,
     description, schedule, calendar, run_days, params, deadline_ms, has_webhook, alerts, applied_by, format
 )
-select id, version, digest, definition, files, source, var_names, connection_names,
+select id, version, digest, $definition, files, $source, var_names, connection_names,
     description, schedule, calendar, run_days, params, deadline_ms, has_webhook, alerts, applied_by, 2
 from workflow, jsonb_populate_record(null::versions, $new_version)
 returning workflow_id

@@ -9,7 +9,10 @@ with recursive postponed (run_id) as (
     select * from runs where trigger = 'schedule' and ended_at is null
 ), calls as (
     select t.run_id, t.name, (t.facts -> 'attempts')::integer as attempt,
-        t.facts ->> 'stop' is not null as is_stopping, (child.parent -> 'attempt')::integer as called_by,
+        -- A stop holds from its first commit, although its walk has yet to come to this task.
+        t.facts ->> 'stop' is not null
+            or t.run_id in (select id from runs where has_steps_left and state in ('cancelling', 'restarting')) as is_stopping,
+        (child.parent -> 'attempt')::integer as called_by,
         case when t.facts ? 'follows_latest' then t.facts -> 'awaits' -> 'run' -> 'params' end as params_for_latest,
         child.workflow_id, child.id, child.state, child.ended_at, child.reason, child.outputs,
         child.tally @> '{"is_final": true}' as is_final, child.parent @> '{"is_paused": true}' as knows_of_pause
@@ -74,7 +77,7 @@ with recursive postponed (run_id) as (
         select name from tasks where awaits = 'budget' and run_id = chosen.run_id limit 200
     ))
     from (
-        select run_id from postponed
+        select run_id from (table postponed union select id from runs where has_steps_left) unfinished
         where run_id is not null and run_id not in (select run_id from set_aside where retry_at > now())
         order by random() limit 8
     ) chosen)

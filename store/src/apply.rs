@@ -306,9 +306,7 @@ impl Apply<'_> {
         let row = json!({
             "version": version,
             "digest": digest,
-            "definition": definition,
             "files": files,
-            "source": source,
             "description": workflow.description,
             "schedule": workflow.schedule,
             "calendar": workflow.calendar.as_ref().map(|calendar| &calendar.name),
@@ -327,6 +325,8 @@ impl Apply<'_> {
             new_version = row,
             max_active_runs = workflow.max_active_runs.map(u32::cast_signed)
         );
+        // The statement has its own copy, which can be tens of MiB.
+        drop(definition);
         let id = statement.one(&mut *tx).await?;
         (applied.version, applied.next_tick) = (Some(version), next_tick);
         if let Some(current) = current.filter(|_| self.dry_run) {

@@ -222,7 +222,9 @@ impl RunStorage for Batch<'_> {
 
         wants.iter_mut().for_each(|(id, wanted)| self.runs[id].look_ahead(wanted));
         let (mut whole_runs, mut tasks, mut attempts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut runs_with_open_attempts = Vec::new();
         for &(id, ref wanted) in &wants {
+            runs_with_open_attempts.extend(wanted.open_attempts.then_some(id));
             whole_runs.extend(wanted.whole.then_some(id));
             tasks.extend(wanted.tasks.iter().map(|name| (id, name.as_str())));
             attempts.extend(wanted.attempts.iter().map(|key| (id, key.to_string())));

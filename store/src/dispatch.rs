@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remora_core::attempt;
-use remora_core::batch::{DispatchCandidates, DispatchStorage, FetchLimits, QueuedWork};
+use remora_core::batch::{DispatchCandidates, DispatchStorage, FetchLimits, QueuedWork, SlotsHeld};
 use remora_core::dispatch::PoolLoad;
-use remora_core::id::{AttemptId, Key, RunId, StreamId};
+use remora_core::id::{AttemptId, Key, RunId, StreamId, WorkerId};
 use remora_core::recovery::Phase;
 use remora_core::run::Event;
 use sqlx::types::Json;
@@ -106,6 +106,25 @@ impl DispatchStorage for Batch<'_> {
             (format!("{namespace}/{name}"), (slots as usize).saturating_sub(holders.len()))
         };
         Ok(loads.into_iter().map(free).filter(|(pool, _)| locked.contains(pool)).collect())
+    }
+
+    async fn slots_held(&mut self, workers: &[WorkerId]) -> Result<Vec<SlotsHeld>> {
+        // `dispatch_candidates` has left no other attempts unwritten.
+        let closed = self.runs.values().flat_map(|locked| locked.unwritten_attempts());
+        let (workers, closed_keys) = (texts(workers), texts(closed.map(|attempt| attempt.key)));
+        let counting = self.pipeline.push(rows_step!("{slots_held.sql}"));
+        self.send().await?.all(counting)
+    }
+
+    async fn halted_runs(&mut self) -> Result<Vec<RunId>> {
+        let finding = self.pipeline.push(step!(
+            "select to_json(id) from runs
+             where has_steps_left and (state <> 'running' or tally -> 'walk' -> 'purpose' ? 'abort')"
+        ));
+        let mut halted: Vec<RunId> = self.send().await?.all(finding)?;
+        // This batch may have resumed one, and not written that yet.
+        halted.retain(|id| self.runs.get(id).is_none_or(|it| !it.run.head().starts_tasks()));
+        Ok(halted)
     }
 
     async fn runs_on_hold(&mut self) -> Result<Vec<RunId>> {

@@ -70,7 +70,7 @@ enum Finding {
         task: String,
     },
     Postponed {
-        tasks: Vec<String>,
+        tasks: BTreeSet<String>,
     },
     AttemptDue {
         key: Key,
@@ -122,7 +122,9 @@ impl From<Finding> for Event {
                 return cancel(Actor::NewerRun { run: by }, generation);
             }
             Finding::TaskDue { task } => return Self::Wake { task },
-            Finding::Postponed { tasks } => return Self::Continue { tasks },
+            Finding::Postponed { tasks } => {
+                return Self::Continue { tasks: Vec::from_iter(tasks) };
+            }
             Finding::AttemptDue { key } => (key, attempt::Event::Wake),
             Finding::HolderGone { key, incarnation, departure } => {
                 (key, attempt::Event::HolderGone { incarnation, departure })

@@ -145,9 +145,12 @@ impl RunStore<'_> {
             "select (select to_json(summary) from (select {run_summary.sql}) summary) as summary, {run_detail.sql}"
         );
         let detail: Option<RunDetail> = select.first(&self.pool()).await?;
-        let Some(detail) = detail else { return Ok(None) };
+        let Some(mut detail) = detail else { return Ok(None) };
         let mut db = self.pool().acquire().await?;
         let version = self.store.version_cache.get(&mut db, detail.version).await?;
+        for task in &mut detail.tasks {
+            detail.head.tally.resets.apply_to(&version.workflow, task);
+        }
         Ok(Some((detail, version)))
     }
 }

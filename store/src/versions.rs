@@ -125,24 +125,18 @@ impl Cache {
     }
 
     pub async fn get(&self, db: &mut PgConnection, id: VersionId) -> Result<Arc<Version>> {
-        #[derive(Deserialize)]
-        struct Row {
-            #[serde(flatten)]
-            name: WorkflowName,
-            digest: String,
-            definition: String,
-            files: Vec<File>,
-        }
-
         if let Some(version) = self.0.lock().unwrap().versions.get(&id) {
             return Ok(Arc::clone(version));
         }
-        let select = rows!(
+        // Not through JSON, which would make two more copies of the definition.
+        let select = sql!(
             "select w.namespace, w.name, v.digest, v.definition, v.files
              from versions v join workflows w on w.id = v.workflow_id
              where v.workflow_id = $id.workflow_id and v.version = $id.version"
         );
-        let Row { name, digest, definition, files } = select.one(db).await?;
+        let (namespace, name, digest, definition, Json(files)): (_, _, _, String, _) =
+            select.one(db).await?;
+        let name = WorkflowName { namespace, name };
         let workflow = serde_json::from_str(&definition)?;
         let version = Arc::new(Version { id, digest, name, workflow, files });
 

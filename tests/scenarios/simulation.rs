@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use remora_core::batch::{Size, apply_events};
+use remora_core::batch::{RunStorage, Size, apply_events};
 use remora_core::id::RunId;
 use remora_core::run::Event;
 use remora_core::secret::sealed::NoCipher;
@@ -29,14 +29,15 @@ const SET_UP_CLOCK: &str = "
 const INSERT_WORKFLOW: &str = "
     with workflow as (
         insert into workflows (namespace, name, version, max_active_runs)
-        values ('default', $1::jsonb ->> 'name', 1, ($1::jsonb ->> 'max_active_runs')::integer) returning id
+        values ($2, $1::jsonb ->> 'name', 1, ($1::jsonb ->> 'max_active_runs')::integer) returning id
     )
     insert into versions (workflow_id, version, format, digest, definition, files, source, schedule, params, alerts, applied_by)
     select id, 1, 2, '', $1, '[]', '', nullif($1::jsonb -> 'schedule', 'null'), '{}', '[]', 'test' from workflow";
 
 const INSERT_MENDED: &str = "
     insert into versions (workflow_id, version, format, digest, definition, files, source, schedule, params, alerts, applied_by)
-    select workflow_id, 2, format, digest, $1, files, source, schedule, params, alerts, applied_by from versions where workflow_id = 1";
+    select workflow_id, 2, format, digest, $1, files, source, schedule, params, alerts, applied_by from versions
+    where workflow_id = (select min(id) from workflows where namespace = $2)";
 
 const INSERT_ROWS: &str = "
     with backfills as (
@@ -99,7 +100,7 @@ async fn replay(url: &str, seed: u64) {
         match &step.action {
             Action::Commit(commit) => {
                 record_commands(&mut db, commit).await;
-                replay_commit(&mut writer, commit, &place).await;
+                replay_commit(&mut writer, commit, history.step_size, &place).await;
             }
             Action::Patrol(expected) => {
                 let mut events = store.patrol(1000).await.unwrap().events;
@@ -116,11 +117,17 @@ async fn set_up(db: &mut PgConnection, history: &History) {
     let pool = query("insert into pools (namespace, name, slots) values ('default', 'pool', $1)");
     pool.bind(history.pool_slots as i32).execute(&mut *db).await.unwrap();
     let mut links = Vec::new();
-    let firsts = history.workflows.iter().zip(1..).map(|(workflow, id)| (workflow, id, 1));
-    for (workflow, id, version) in firsts.chain(history.mended.iter().map(|it| (it, 1, 2))) {
+    let firsts = history
+        .workflows
+        .iter()
+        .zip(1..)
+        .map(|((workflow, namespace), id)| (workflow, *namespace, id, 1));
+    for (workflow, namespace, id, version) in
+        firsts.chain(history.mended.iter().map(|it| (it, "default", 1, 2)))
+    {
         let definition = serde_json::to_string(workflow).unwrap();
         let insert = if version == 1 { INSERT_WORKFLOW } else { INSERT_MENDED };
-        query(insert).bind(definition).execute(&mut *db).await.unwrap();
+        query(insert).bind(definition).bind(namespace).execute(&mut *db).await.unwrap();
         links.extend(workflow.tasks().filter_map(|(name, task)| {
             let (kind, target) = match task.control.as_deref()? {
                 Control::Workflow { .. } => ("workflow", 2),
@@ -146,7 +153,7 @@ async fn record_commands(db: &mut PgConnection, commit: &Commit) {
     }
 }
 
-async fn replay_commit(writer: &mut Writer, commit: &Commit, place: &str) {
+async fn replay_commit(writer: &mut Writer, commit: &Commit, step_size: usize, place: &str) {
     fn borrowed(events: &[(RunId, Event)]) -> Vec<(RunId, &Event)> {
         events.iter().map(|(run, event)| (*run, event)).collect()
     }
@@ -154,10 +161,14 @@ async fn replay_commit(writer: &mut Writer, commit: &Commit, place: &str) {
     let (events, streams) = (borrowed(&commit.events), commit.streams.clone());
     let fetch = Fetch { streams, limits: history::fetch_limits(), except: Vec::new() };
     let mut batch = writer.batch_for(&events, Some(fetch)).await.unwrap();
+    let runs = commit.events.iter().chain(&commit.assignments).map(|(run, _)| *run).collect();
+    batch.lock(&runs).await.unwrap();
+    runs.into_iter().for_each(|run| batch.run(run).unwrap().set_step_size(step_size));
     let applied = apply_events(&mut batch, events, Size::Bounded, clock);
     let mut applied = applied.await.unwrap();
     assert_eq!(applied.runs, commit.applied, "{place}");
-    let candidates = history::candidates(&mut batch, &commit.streams).await.unwrap();
+    let candidates =
+        history::candidates(&mut batch, &commit.streams, &commit.workers).await.unwrap();
     assert_same(&candidates, &commit.candidates, place);
     let assigned = apply_events(&mut batch, borrowed(&commit.assignments), Size::Unbounded, clock);
     applied.changes.extend(assigned.await.unwrap().changes);
@@ -201,8 +212,34 @@ fn the_store_agrees_with_the_model_on_a_sensor() {
     assert_agreement(seed..seed + 1);
 }
 
+/// Replays the first short history whose commits have all of these words.
+fn assert_agreement_on(words: &[&str]) {
+    let has = |history: &History, words: &str| {
+        history.steps.iter().any(|step| match &step.action {
+            Action::Commit(it) => {
+                it.changes.iter().chain(&it.candidates).any(|it| it.contains(words))
+            }
+            Action::Patrol(_) => false,
+        })
+    };
+    let has_all = |it: History| it.steps.len() < 300 && words.iter().all(|words| has(&it, words));
+    let seed = (3..).find(|&seed| has_all(History::of(seed))).unwrap();
+    assert_agreement(seed..seed + 1);
+}
+
+#[test]
+fn the_store_agrees_with_the_model_on_a_stop_in_steps_and_on_two_namespaces() {
+    assert_agreement_on(&["purpose: Stop", r#"namespace: "other", slots"#]);
+}
+
 mod slow {
     use super::*;
+
+    #[test]
+    #[ignore = "slow"]
+    fn the_store_agrees_with_the_model_on_resets_in_steps() {
+        assert_agreement_on(&["ResetRange"]);
+    }
 
     #[test]
     #[ignore = "slow"]

@@ -1,6 +1,7 @@
 //! How much one batch takes on. Every other run waits for it.
 //!
-//! Most events cost little. Those that concern a whole run cost in proportion to its tasks.
+//! Most events cost little. Those that go through a run's tasks cost one step of that, and a repair
+//! reads the whole run.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +11,7 @@ use crate::run::Event;
 
 /// About a tenth of a second's work.
 const TASKS_PER_BATCH: usize = 2000;
-/// For one run whose events looked cheap, such as the end of a task that 100,000 others need.
+/// For one run whose events looked cheap, such as one that makes a list of 10,000 items.
 pub const UNFORESEEN_TASKS_LIMIT: usize = 2 * TASKS_PER_BATCH;
 
 /// Serves the events of locked runs in their order, and removes those of the runs that the batch has

@@ -24,7 +24,7 @@ pub struct WorkerLoad {
 }
 
 /// Work that waits for a worker.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct QueuedWork {
     pub run: RunId,
     pub queue: Queue,

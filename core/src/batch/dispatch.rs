@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::shares::{Turns, is_contested, share_out};
 use super::{
     Clock, DispatchCandidates, DispatchStorage, FetchLimits, Queue, QueuedWork, WorkerLoad, apply,
 };
@@ -46,6 +47,8 @@ pub struct Dispatch {
     pub has_work_left: bool,
     /// The online workers that are linked to this master. They cannot move before the commit.
     pub workers: BTreeSet<WorkerId>,
+    /// To carry from each round to the next.
+    pub turns: Turns,
 }
 
 pub struct Placed {
@@ -57,6 +60,15 @@ pub struct Placed {
 }
 
 impl Placed {
+    fn needs_slot(&self) -> bool {
+        matches!(self.event, Event::Assign { .. })
+    }
+
+    /// A run that is cancelled or paused takes its tasks out of their queues in steps.
+    fn is_halted(&self, run: &Run) -> bool {
+        self.needs_slot() && !run.head().starts_tasks()
+    }
+
     /// Between the fetch and the lock, another master may have moved the run to a version in which the
     /// task needs another worker or pool.
     fn is_outdated(&self, run: &Run) -> bool {
@@ -83,6 +95,8 @@ impl Dispatch {
             return Ok(placed);
         }
         let streams = Vec::from_iter(links.keys().copied());
+        // The attempts of halted runs need watchers all the same, to cancel their applications.
+        let mut unwatched_of_halted = Vec::new();
         for round in 0..FETCH_ROUNDS {
             let mut limits = FetchLimits::first(round);
             let DispatchCandidates { loads, queued } =
@@ -109,15 +123,29 @@ impl Dispatch {
                 queue = self.servable(candidates.queued, &workers);
                 self.has_work_left |= count_unwatched(&queue) >= limits.unwatched;
             }
+            let unwatched = Vec::from_iter(queue.iter().filter(|it| it.key.is_some()).cloned());
+            queue.extend(unwatched_of_halted.iter().cloned());
             let fetched_runs: BTreeSet<_> = queue.iter().map(|queued| queued.run).collect();
-            let place = |work| place_one(&mut workers, &mut pool_slots, work, || storage.new_key());
-            placed = queue.into_iter().filter_map(place).collect();
-            if self.lock(storage, placed.iter().map(|it| it.run).collect()).await? {
+            placed = self.match_up(storage, queue, &mut workers, &mut pool_slots).await?;
+            let has_locks = self.lock(storage, placed.iter().map(|it| it.run).collect()).await?;
+            let is_halted = |it: &&Placed| storage.run(it.run).is_some_and(|run| it.is_halted(run));
+            let mut halted: BTreeSet<_> =
+                placed.iter().filter(is_halted).map(|it| it.run).collect();
+            if !halted.is_empty() {
+                halted.extend(storage.halted_runs().await?);
+                let of_halted = unwatched.into_iter().filter(|it| halted.contains(&it.run));
+                unwatched_of_halted.extend(of_halted);
+                self.except.extend(halted);
+            } else if has_locks {
                 break;
+            }
+            if has_locks {
+                continue;
             }
             self.has_work_left = true;
             self.lock(storage, fetched_runs.clone()).await?;
             self.except.extend(fetched_runs.into_iter().filter(|&run| storage.run(run).is_none()));
+            unwatched_of_halted.retain(|it| storage.run(it.run).is_some());
         }
         // A worker may have handed in a receipt since the fetch, so ask again under the runs' locks.
         let held = BTreeSet::from_iter(storage.runs_on_hold().await?);
@@ -125,6 +153,9 @@ impl Dispatch {
         let count = placed.len();
         placed.retain(|it| storage.run(it.run).is_some_and(|run| !it.is_outdated(run)));
         self.has_work_left |= placed.len() < count;
+        for Placed { queue, .. } in placed.iter().filter(|it| it.needs_slot()) {
+            self.turns.record(&queue.route);
+        }
         Ok(placed)
     }
 
@@ -143,6 +174,29 @@ impl Dispatch {
         self.has_work_left |=
             changes.iter().map(|(_, it)| it.attempts.len()).sum::<usize>() < offered;
         Ok(changes)
+    }
+
+    /// Finds workers for as much of the queued work as they have room for.
+    async fn match_up<S: DispatchStorage>(
+        &self,
+        storage: &mut S,
+        queued: Vec<QueuedWork>,
+        workers: &mut [Load<'_>],
+        pool_slots: &mut BTreeMap<String, usize>,
+    ) -> Result<Vec<Placed>, S::Error> {
+        if !is_contested(&queued, workers) {
+            let place = |work| Some(place_one(workers, pool_slots, work, || storage.new_key())?.0);
+            return Ok(queued.into_iter().filter_map(place).collect());
+        }
+        let ids = Vec::from_iter(workers.iter().map(|load| load.holder.worker));
+        let held = storage.slots_held(&ids).await?;
+        let (before, mut placed) = (workers.to_vec(), Vec::new());
+        share_out(queued, &before, &held, &self.turns, |work| {
+            let (one, worker) = place_one(workers, pool_slots, work, || storage.new_key())?;
+            placed.push(one);
+            Some(worker)
+        });
+        Ok(placed)
     }
 
     fn servable(&self, mut queued: Vec<QueuedWork>, workers: &[Load]) -> Vec<QueuedWork> {
@@ -190,29 +244,31 @@ fn larger_limits(
         .collect()
 }
 
-fn place_one(
-    workers: &mut [Load],
+/// Also returns the worker that it has chosen.
+fn place_one<'a>(
+    workers: &mut [Load<'a>],
     pool_slots: &mut BTreeMap<String, usize>,
     QueuedWork { run, queue, task, key, since, .. }: QueuedWork,
     new_key: impl FnOnce() -> Key,
-) -> Option<Placed> {
+) -> Option<(Placed, Load<'a>)> {
     let Queue { route, pool } = &queue;
-    let event = if let Some(key) = key {
-        let watcher = place_inquiry(workers, route)?.holder.clone();
-        Event::Attempt { key, event: attempt::Event::WatcherAssigned(watcher) }
+    let (event, worker) = if let Some(key) = key {
+        let worker = place_inquiry(workers, route)?;
+        let event = attempt::Event::WatcherAssigned(worker.holder.clone());
+        (Event::Attempt { key, event }, worker)
     } else {
         let free = match pool {
             Some(pool) => Some(pool_slots.get_mut(pool).filter(|free| **free > 0)?),
             None => None,
         };
-        let Load { holder, offer, .. } = place_process(workers, route)?;
+        let worker @ Load { holder, offer, .. } = place_process(workers, route)?;
         free.into_iter().for_each(|free| *free -= 1);
         let capabilities = offer.fixed_capabilities.get(&route.plugin).copied();
         let features = offer.features.get(&route.plugin).copied().unwrap_or_default();
         let capabilities_of_try = offer.capabilities_of_tries.get(&route.plugin).copied();
         let (key, holder) = (new_key(), holder.clone());
         let placement = Placement { key, holder, capabilities, capabilities_of_try, features };
-        Event::Assign { task, placement }
+        (Event::Assign { task, placement }, worker)
     };
-    Some(Placed { run, event, queued_since: since, queue })
+    Some((Placed { run, event, queued_since: since, queue }, worker))
 }

@@ -8,6 +8,7 @@ mod budget;
 mod candidates;
 mod dispatch;
 mod relatives;
+mod shares;
 mod storage;
 
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 pub use candidates::{DispatchCandidates, FetchLimits, Queue, QueuedWork, WorkerLoad};
 pub use dispatch::{Dispatch, Placed};
+pub use shares::{SlotsHeld, Turns};
 pub use storage::{DispatchStorage, RelativesStorage, RunStorage};
 
 use self::apply::apply;

@@ -8,9 +8,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{DispatchCandidates, FetchLimits};
+use super::{DispatchCandidates, FetchLimits, SlotsHeld};
 use crate::admission::AdmissionQueue;
-use crate::id::{Key, RunId, StreamId};
+use crate::id::{Key, RunId, StreamId, WorkerId};
 use crate::recovery::Phase;
 use crate::run::{Ancestor, Call, Changes, Relatives, Run, Wanted};
 
@@ -93,6 +93,13 @@ pub trait DispatchStorage: RunStorage {
         &mut self,
         pools: Vec<String>,
     ) -> Result<BTreeMap<String, usize>, Self::Error>;
+
+    /// Whose processes take up the slots of these workers. To call after `dispatch_candidates`.
+    async fn slots_held(&mut self, workers: &[WorkerId]) -> Result<Vec<SlotsHeld>, Self::Error>;
+
+    /// The runs that have [steps left](crate::run::RunHead::has_steps_left) and
+    /// [start no tasks](crate::run::RunHead::starts_tasks). Their tasks may still be in the queues.
+    async fn halted_runs(&mut self) -> Result<Vec<RunId>, Self::Error>;
 
     /// The runs that a recovery keeps from starting tasks.
     async fn runs_on_hold(&mut self) -> Result<Vec<RunId>, Self::Error>;

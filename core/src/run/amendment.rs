@@ -403,6 +403,7 @@ impl Run {
 
     /// The one way for a run to change its version or its parameters. It must be fully loaded.
     fn adopt(&mut self, version: i32, new: Arc<Workflow>, params: Params) {
+        self.write_all_resets();
         let (old, until) = (Arc::clone(&self.workflow), self.now);
         let (mut added, mut removed) = (Vec::new(), Vec::new());
         for name in names(&new).filter(|name| old.task(name).is_none()) {

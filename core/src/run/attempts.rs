@@ -1,5 +1,7 @@
 //! A task's attempts, and what their ends mean for it.
 
+use std::collections::BTreeMap;
+
 use super::{Run, RunState, Size, TaskRun, TaskState};
 use crate::alert;
 use crate::attempt::{self, Attempt, Capabilities, Outcome};
@@ -109,9 +111,14 @@ impl Run {
         }
     }
 
-    /// The attempts whose tasks wait for them to end. The run must be fully loaded.
+    /// The attempts whose tasks wait for them to end. The open attempts must be loaded.
     pub(super) fn live_attempts(&self) -> impl Iterator<Item = &Attempt> {
         self.attempts.values().flatten().filter(|it| it.outcome.is_none() && self.awaits(it))
+    }
+
+    /// The keys of the [`live_attempts`](Self::live_attempts), by their tasks.
+    pub(super) fn live_keys(&self) -> BTreeMap<String, Key> {
+        self.live_attempts().map(|attempt| (attempt.task.clone(), attempt.key)).collect()
     }
 
     /// Whether the attempt's end decides its task. After a forced mark it does not.

@@ -148,6 +148,15 @@ impl Verb {
         }
     }
 
+    /// Whether its decision and its first commit need more than the run's head and open attempts.
+    pub(super) fn reads_tasks(&self) -> bool {
+        match self {
+            Self::Cancel | Self::Pause | Self::Suspend | Self::Savepoint { .. } => false,
+            Self::Restart(amendment) => *amendment != Amendment::default(),
+            Self::Resume(_) | Self::Retry { .. } | Self::Mark { .. } | Self::Review { .. } => true,
+        }
+    }
+
     /// The one task that it reads and changes, or `None` if it needs the whole run in memory.
     pub(super) fn only_task(&self) -> Option<&str> {
         if let Self::Review { task, .. } = self { Some(task) } else { None }
@@ -283,6 +292,9 @@ impl Snapshot<'_> {
 impl Run {
     /// Decides a command, and executes it if it is accepted as a change.
     pub(super) fn handle(&mut self, command: Command) -> Answer {
+        if let Some(task) = command.verb.task().filter(|task| self.tasks.contains_key(*task)) {
+            self.catch_up(task);
+        }
         let accepted = self.snapshot().decide(&command)?;
         let Accepted::Change(plan) = &accepted else { return Ok(accepted) };
         let Command { actor, request, verb, .. } = command;

@@ -140,6 +140,10 @@ impl Run {
     }
 
     pub(super) fn control(&mut self, name: &str, attempt: u32, event: ControlEvent) {
+        // A sub-workflow that has just been made must be on record, to be stopped in its turn.
+        if !matches!(event, ControlEvent::ChildCreated(_)) {
+            self.catch_up(name);
+        }
         if !self.is_in(name, TaskState::Waiting) || self.tasks[name].attempts != attempt {
             return;
         }

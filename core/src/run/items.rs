@@ -138,10 +138,14 @@ impl Run {
             self.tasks[task].fan_out.unwrap_or_default();
         let limit = self.definition(task).flow.for_each.as_ref().and_then(|it| it.max_active);
         let room = limit.unwrap_or(count).saturating_sub(under_way);
-        let room =
-            if self.has_condition_per_item(task) { room.min(CONDITIONS_AT_ONCE) } else { room };
+        let is_stopping = self.head.state.is_stopping() || self.head.is_aborting();
+        let room = if is_stopping { 0 } else { room.min(self.items_at_once(task)) };
         let indices = if ended == count { 0..count } else { next..count.min(next + room) };
         indices.map(move |index| Item { task, index }.to_string())
+    }
+
+    fn items_at_once(&self, task: &str) -> u32 {
+        if self.has_condition_per_item(task) { CONDITIONS_AT_ONCE } else { self.step_size as u32 }
     }
 
     fn has_condition_per_item(&self, task: &str) -> bool {
@@ -165,9 +169,12 @@ impl Run {
         }
         let is_costly = self.has_condition_per_item(name);
         for item in &items {
-            if is_costly && self.budget.is_spent() {
+            // An item that this commit has made is written anyway.
+            let is_extra_row = !self.changed_tasks.contains(item);
+            if (is_costly && self.budget.is_spent()) || (is_extra_row && self.room() == 0) {
                 return self.postpone(name);
             }
+            self.tasks_stepped += usize::from(is_extra_row);
             self.fan_out_mut(name).next += 1;
             if self.is_in(item, TaskState::Pending) {
                 self.evaluate(item);
@@ -175,7 +182,7 @@ impl Run {
                 self.start_items_later(name);
             }
         }
-        if is_costly && items.len() == CONDITIONS_AT_ONCE as usize {
+        if items.len() == self.items_at_once(name) as usize {
             self.start_items_later(name);
         }
     }

@@ -5,7 +5,7 @@
 
 use super::size::entry_bytes;
 use super::steps::Step;
-use super::{Event, Run, RunState, TaskState};
+use super::{Event, Run, TaskState};
 use crate::attempt::{self, Attempt, Placement, Process};
 use crate::history::Kind;
 use crate::workflow::Task;
@@ -42,8 +42,7 @@ impl Run {
         let task = &self.tasks[&name];
         let is_next = matches!(task.state, TaskState::Queued | TaskState::Retrying)
             && task.attempts < attempt.number;
-        let is_due =
-            (is_next || task.goes_on_with(&attempt)) && self.head.state == RunState::Running;
+        let is_due = (is_next || task.goes_on_with(&attempt)) && self.head.starts_tasks();
         let is_new = self.attempts[&attempt.key].is_none();
         if !(is_due && is_new && self.fill_inputs(&name, attempt.number)) {
             return;

@@ -12,7 +12,9 @@
 
 use std::collections::BTreeMap;
 
+use super::resets::ResetBy;
 use super::steps::Step;
+use super::walk::Purpose;
 use super::{Awaited, Event, Run, RunState, Suspension, Tally, TaskRun, TaskState, Verb};
 use crate::history::{Entry, Kind};
 use crate::id::RunId;
@@ -27,9 +29,14 @@ impl Run {
         match (self.head.state, event) {
             (_, Event::Attempt { key, event }) => self.apply_to_attempt(key, event),
             (_, Event::Control { task, attempt, event }) => self.control(&task, attempt, event),
-            (_, Event::Wake { task }) => self.wake(&task),
+            (_, Event::Wake { task }) => {
+                self.catch_up(&task);
+                self.wake(&task);
+            }
             (_, Event::Continue { tasks }) => {
-                tasks.into_iter().for_each(|it| self.continue_task(it))
+                self.is_step = true;
+                tasks.into_iter().for_each(|it| self.continue_task(it));
+                self.deferred.extend(self.head.has_steps_left().then_some(Step::Walk));
             }
             (_, Event::Recover(attempt)) => self.recover(*attempt),
             (_, Event::Expire) => self.expire(),
@@ -50,7 +57,9 @@ impl Run {
             (_, Event::PauseFromParent { is_paused }) => self.follow_parents_pause(is_paused),
             (Queued, Event::Admit) => self.admit(),
             (Running, Event::Yield { to }) => self.yield_place(to),
-            (Running, Event::Assign { task, placement }) => self.launch(&task, placement),
+            (_, Event::Assign { task, placement }) if self.head.starts_tasks() => {
+                self.launch(&task, placement);
+            }
             (_, Event::Admit | Event::Yield { .. } | Event::Assign { .. }) => {}
         }
     }
@@ -64,7 +73,7 @@ impl Run {
         self.run_unless_parent_is_paused();
         if self.head.started_at.is_none() {
             self.head.started_at = Some(self.now);
-            self.ready_roots();
+            self.begin_first_walk();
         }
     }
 
@@ -76,19 +85,12 @@ impl Run {
         let waits = |task: &TaskRun| {
             task.child.is_some() || matches!(task.awaits, Some(Awaited::Upstream(_)))
         };
-        if under_way().all(is_idle) && under_way().any(waits) {
+        if self.head.tally.walk.is_none() && under_way().all(is_idle) && under_way().any(waits) {
             (self.head.state, self.head.tally.yields_to) = (RunState::Queued, Some(to));
             self.is_admitted = false;
             let message =
                 text!("it needs ", text::run(to), ", which it kept queued, and lets that go first");
             self.record(None, Kind::Yielded, message);
-        }
-    }
-
-    fn ready_roots(&mut self) {
-        for (name, _) in self.workflow.tasks().filter(|(_, task)| task.needs.is_empty()) {
-            self.tasks.entry(name.to_owned()).or_insert_with(|| TaskRun::pending(name));
-            self.steps.push(Step::Evaluate(name.to_owned()));
         }
     }
 
@@ -124,20 +126,14 @@ impl Run {
     pub(super) fn stop_all(&mut self, state: RunState) {
         self.reopen();
         self.head.state = state;
-        let names: Vec<_> = self.workflow.tasks().map(|(name, _)| name.to_owned()).collect();
-        self.stop_tasks(names);
+        self.head.tally.was_stopped_in_queue = !self.is_admitted;
+        self.begin_stop(Purpose::Stop);
     }
 
     /// Stops every task except those that are there to handle a failure.
     pub(super) fn abort(&mut self) {
-        let stopped = self.workflow.tasks().filter(|(_, task)| !task.flow.when.handles_failure());
-        let mut names: Vec<_> = stopped.map(|(name, _)| name.to_owned()).collect();
-        names.retain(|name| !self.tasks[name].state.has_ended() && self.tasks[name].stop.is_none());
-        if !names.is_empty() {
-            let message = "a task has failed, and `on_failure` cancels the others";
-            self.record(None, Kind::CancelRequested, message);
-            self.stop_tasks(names);
-            self.update_blockers();
+        if !self.head.state.is_stopping() && !self.head.is_aborting() {
+            self.begin_stop(Purpose::Abort { is_in_history: false });
         }
     }
 
@@ -211,6 +207,7 @@ impl Run {
         self.is_admitted = false;
         let head = &mut self.head;
         (head.tally.yields_to, head.tally.restart_with) = (None, None);
+        (head.tally.walk, head.tally.was_stopped_in_queue) = (None, false);
         head.tally.has_failed =
             state == RunState::Failed || (has_failed && state != RunState::Succeeded);
         (head.state, head.ended_at) = (state, Some(self.now));
@@ -224,8 +221,10 @@ impl Run {
         self.sizes_before_change.clear();
         let had_savepoints = self.tasks.values().any(|task| task.savepoint.is_some());
         // The tasks that a version has removed stay as they ended.
-        let tasks = self.tasks.iter_mut();
-        for (name, task) in tasks.filter(|it| self.workflow.task(Item::task_of(it.0)).is_some()) {
+        let is_kept = |name: &String| self.workflow.task(Item::task_of(name)).is_some();
+        let later = self.tasks.keys().filter(|name| is_kept(name) && self.may_reset_later(name));
+        let later = later.cloned().collect();
+        for (name, task) in self.tasks.iter_mut().filter(|(name, _)| is_kept(name)) {
             task.start_over();
             self.changed_tasks.insert(name.clone());
         }
@@ -242,7 +241,8 @@ impl Run {
         } else {
             self.queue_again()
         }
-        self.ready_roots();
+        self.reset_later(later, ResetBy::Restart);
+        self.refresh();
     }
 
     pub(super) fn record(&mut self, task: Option<&str>, kind: Kind, message: impl Into<Text>) {

@@ -29,6 +29,7 @@ mod refusal;
 mod relatives;
 mod repair;
 mod reruns;
+mod resets;
 mod seen;
 mod sensors;
 mod size;
@@ -40,6 +41,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod variables;
+mod walk;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
@@ -47,7 +49,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use amendment::{Amended, Amendment, Former, NewVersion, RestartWith};
-pub use budget::Budget;
+pub use budget::{Budget, TASKS_PER_STEP};
 pub use command::{Accepted, Action, Actor, Answer, Command, Verb};
 pub use controls::{Awaited, Call, ControlEvent};
 pub use items::FanOut;
@@ -58,6 +60,7 @@ pub use refusal::{Refusal, superseded_by};
 pub use relatives::{Ancestor, DetachedChild, Relatives};
 pub use repair::{Mark, Marked, RetryScope};
 pub use reruns::Reruns;
+pub use resets::Resets;
 pub use seen::Seen;
 pub use sensors::NotYet;
 pub use size::Size;
@@ -67,6 +70,7 @@ use steps::Step;
 pub use steps::Wanted;
 pub use suspension::{Resume, Suspension};
 pub use variables::CurrentVariables;
+pub use walk::Walk;
 
 use crate::Timestamp;
 use crate::alert::Alert;
@@ -97,7 +101,8 @@ pub enum Event {
     Control { task: String, attempt: u32, event: ControlEvent },
     /// Dispatch has chosen a worker for a queued task.
     Assign { task: String, placement: Placement },
-    /// These tasks may have been postponed, for lack of [`Budget`].
+    /// Takes the next step of work that was too much for one commit: that of these postponed tasks,
+    /// and that of the run's [`Walk`].
     Continue { tasks: Vec<String> },
     /// Restores an attempt whose assignment the database has lost, as its worker got it.
     Recover(Box<Attempt>),
@@ -156,11 +161,20 @@ pub struct Run {
     attempts: BTreeMap<Key, Option<Attempt>>,
     /// Every task and every open attempt is in memory.
     is_fully_loaded: bool,
+    /// Every open attempt is in memory, with its task.
+    has_open_attempts_loaded: bool,
     /// The run counts towards the limits on active runs.
     is_admitted: bool,
     notes_milestones: bool,
     relatives: Relatives,
     budget: Budget,
+    /// How many tasks one commit may go through; see [`TASKS_PER_STEP`].
+    step_size: usize,
+    tasks_stepped: usize,
+    /// This commit has an [`Event::Continue`], and so is one that other runs do not wait for.
+    is_step: bool,
+    /// The tasks that were queued in changes that have been taken, and are not yet committed.
+    queued_in_commit: Vec<String>,
     steps: Vec<Step>,
     /// Steps that need consistent counts, and so are taken one at a time, once `steps` is empty.
     deferred: VecDeque<Step>,
@@ -184,14 +198,21 @@ impl Run {
             cipher: Arc::new(NoCipher),
             now: head.queued_at,
             stored_head: head.clone(),
-            is_admitted: head.state != RunState::Queued && !head.state.has_ended(),
+            is_admitted: head.state != RunState::Queued
+                && !head.state.has_ended()
+                && !head.tally.was_stopped_in_queue,
             head,
             tasks: BTreeMap::new(),
             attempts: BTreeMap::new(),
             is_fully_loaded: false,
+            has_open_attempts_loaded: false,
             notes_milestones: false,
             relatives: Relatives::default(),
             budget: Budget::default(),
+            step_size: TASKS_PER_STEP,
+            tasks_stepped: 0,
+            is_step: false,
+            queued_in_commit: Vec::new(),
             steps: Vec::new(),
             deferred: VecDeque::new(),
             starting_items: BTreeSet::new(),
@@ -251,6 +272,12 @@ impl Run {
         assert!(self.steps.is_empty(), "a run is stored only when it has come to rest");
         self.drop_unneeded_inputs();
         self.update_size();
+        for name in &self.changed_tasks {
+            self.head.tally.resets.remove(&self.workflow, name);
+            if self.is_in(name, TaskState::Queued) {
+                self.queued_in_commit.push(name.clone());
+            }
+        }
         let stored_head = mem::replace(&mut self.stored_head, self.head.clone());
         let (tasks, attempts) =
             (mem::take(&mut self.changed_tasks), mem::take(&mut self.changed_attempts));

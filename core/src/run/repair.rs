@@ -9,8 +9,8 @@ use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resets::ResetBy;
 use super::snapshot::needs_of;
-use super::steps::Step;
 use super::{FanOut, Plan, Run, TaskRun, TaskState};
 use crate::word;
 use crate::workflow::{Item, Outputs};
@@ -52,7 +52,10 @@ impl Run {
             (task.state, task.since) = (task.apply_mark(task.state), Some(now));
             return self.run_again(plan);
         }
-        self.stop_tasks(vec![name.to_owned()]);
+        let (keys, items) = (self.live_keys(), Vec::from_iter(self.tasks[name].item_names()));
+        for name in [name].into_iter().chain(items.iter().map(String::as_str)) {
+            self.stop_task(name, keys.get(name).copied());
+        }
         if is_forced && !self.tasks[name].state.has_ended() {
             self.end(name, TaskState::Cancelled, None);
         }
@@ -70,26 +73,17 @@ impl Run {
             // A pending task has no result yet, only the items of an earlier list.
             (task.is_stale, task.earlier_items) = (task.state != TaskState::Pending, 0);
         }
-        reset.iter().for_each(|name| self.reset_task(name));
+        let later = reset.iter().filter(|name| self.may_reset_later(name)).cloned().collect();
+        for name in reset {
+            self.reopen_task_of(name);
+            self.task_mut(name).reset_for_retry();
+        }
         if self.head.state.has_ended() {
             self.queue_again();
         }
         self.update_blockers();
         self.recount();
-    }
-
-    fn reset_task(&mut self, name: &str) {
-        self.reopen_task_of(name);
-        let task = self.task_mut(name);
-        let old = std::mem::take(task);
-        let TaskRun { attempts, item, spare_key, late_submitters, .. } = old;
-        *task = TaskRun { attempts, item, spare_key, late_submitters, ..TaskRun::pending(name) };
-        (task.former, task.waited_ms) = (old.former, old.waited_ms);
-        // Unfinished work keeps its savepoint, checkpoint and sub-workflow, and goes on from there.
-        if old.state != TaskState::Succeeded && !old.is_stale {
-            (task.savepoint, task.awaits, task.child) = (old.savepoint, old.awaits, old.child);
-            (task.earlier_items, task.checkpoint) = (old.earlier_items, old.checkpoint);
-        }
+        self.reset_later(later, ResetBy::Retry);
     }
 
     /// If `name` is an item, makes its `for_each` task wait for its items again.
@@ -110,30 +104,52 @@ impl Run {
         let tally = &mut self.head.tally;
         (tally.ended_tasks, tally.failed_tasks, tally.undone_tasks) = (0, 0, 0);
         (tally.is_final, self.head.reason) = (false, None);
-        for (name, definition) in workflow.tasks() {
+        for (name, _) in workflow.tasks() {
             match &self.tasks[name] {
                 task if task.state.has_ended() => self.count_end(name),
                 task @ TaskRun { fan_out: Some(_), .. } => {
                     let fan_out = FanOut::of(task.item_names().map(|item| self.tasks[&item].state));
                     self.task_mut(name).fan_out = Some(fan_out);
-                    self.start_items_later(name);
-                }
-                TaskRun { state: TaskState::Pending, .. } => {
-                    let needs = needs_of(&workflow, &self.tasks, name);
-                    if needs.have_all_ended(definition) {
-                        self.steps.push(Step::Evaluate(name.to_owned()));
-                    }
-                    if needs != self.tasks[name].needs {
-                        self.task_mut(name).needs = needs;
-                    }
                 }
                 _ => {}
             }
         }
+        self.recount_needs();
+    }
+
+    /// Counts the needs of each pending task afresh, which leaves no dependent to be told of an end.
+    /// The run must be fully loaded.
+    pub(super) fn recount_needs(&mut self) {
+        let workflow = Arc::clone(&self.workflow);
+        for (name, _) in workflow.tasks() {
+            let task = &self.tasks[name];
+            if task.state.has_ended() && task.is_postponed {
+                let task = self.task_mut(name);
+                (task.is_postponed, task.dependents_told) = (false, 0);
+            } else if task.state == TaskState::Pending
+                && let needs = needs_of(&workflow, &self.tasks, name)
+                && needs != task.needs
+            {
+                self.task_mut(name).needs = needs;
+            }
+        }
+        self.refresh();
     }
 }
 
 impl TaskRun {
+    pub(super) fn reset_for_retry(&mut self) {
+        let old = std::mem::take(self);
+        let Self { name, attempts, item, spare_key, late_submitters, .. } = old;
+        *self = Self { name, attempts, item, spare_key, late_submitters, ..Self::default() };
+        (self.former, self.waited_ms) = (old.former, old.waited_ms);
+        // Unfinished work keeps its savepoint, checkpoint and sub-workflow, and goes on from there.
+        if old.state != TaskState::Succeeded && !old.is_stale {
+            (self.savepoint, self.awaits, self.child) = (old.savepoint, old.awaits, old.child);
+            (self.earlier_items, self.checkpoint) = (old.earlier_items, old.checkpoint);
+        }
+    }
+
     /// Replaces the task's own result with its mark, if it has one. Returns the state to end in.
     pub(super) fn apply_mark(&mut self, own: TaskState) -> TaskState {
         let Some(mark) = &self.mark else { return own };

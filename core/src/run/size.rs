@@ -1,4 +1,4 @@
-//! The size of a run, which is capped: a cancel, a repair and a status each need all of it in memory.
+//! The size of a run, which is capped: a repair and a status each need all of it in memory.
 
 use std::mem;
 
@@ -83,12 +83,16 @@ impl Run {
         use Event::{Admit, Assign, Attempt, Continue, Control, Wake};
 
         match event {
-            // Any event may get a queued run admitted, which touches every task.
-            _ if self.head.state == RunState::Queued => self.cost_of_whole(),
+            Event::Command(command) if !command.verb.reads_tasks() => self.cost_of_step(),
+            Event::Command(command) if command.verb.only_task().is_none() => self.cost_of_whole(),
+            Event::RetryFromParent { .. } | Event::Yield { .. } => self.cost_of_whole(),
+            Event::Expire | Event::CancelFromParent { .. } | Event::PauseFromParent { .. } => {
+                self.cost_of_step()
+            }
+            // Any event may get a queued run admitted.
+            _ if self.head.state == RunState::Queued => self.cost_of_step(),
             Admit | Assign { .. } | Attempt { .. } | Control { .. } | Wake { .. } => 0,
-            Continue { .. } | Event::Recover(_) => 0,
-            Event::Command(command) if command.verb.only_task().is_some() => 0,
-            _ => self.cost_of_whole(),
+            Continue { .. } | Event::Recover(_) | Event::Command(_) => 0,
         }
     }
 
@@ -102,7 +106,15 @@ impl Run {
     }
 
     fn cost_of_whole(&self) -> usize {
-        self.cost_of_tasks(self.workflow.tasks().len() + self.head.tally.size.items as usize)
+        self.cost_of_tasks(self.task_count())
+    }
+
+    fn cost_of_step(&self) -> usize {
+        self.cost_of_tasks(self.task_count().min(self.step_size))
+    }
+
+    pub(super) fn task_count(&self) -> usize {
+        self.workflow.tasks().len() + self.head.tally.size.items as usize
     }
 
     fn cost_of_tasks(&self, count: usize) -> usize {

@@ -113,8 +113,8 @@ impl Snapshot<'_> {
         if self.head.is_new() { Err(Refusal::NotStarted) } else { Ok(()) }
     }
 
-    fn check_is_not_stopping(&self) -> Result<(), Refusal> {
-        let state = self.head.state;
+    pub(super) fn check_is_not_stopping(&self) -> Result<(), Refusal> {
+        let state = if self.head.is_aborting() { RunState::Cancelling } else { self.head.state };
         if state.is_stopping() { Err(Refusal::Stopping { state }) } else { Ok(()) }
     }
 

@@ -7,7 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Awaited, FanOut, Former, Mark, Needs, NotYet, Reruns, RestartWith, Size, Suspension};
+use super::{
+    Awaited, FanOut, Former, Mark, Needs, NotYet, Reruns, Resets, RestartWith, Size, Suspension,
+    Walk,
+};
 use crate::Timestamp;
 use crate::artifact::Published;
 use crate::attempt::Cause;
@@ -92,6 +95,13 @@ pub struct Tally {
     pub restart_with: Option<RestartWith>,
     #[serde(skip_serializing_if = "crate::is_default")]
     pub reruns: Reruns,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub walk: Option<Walk>,
+    #[serde(skip_serializing_if = "Resets::is_empty")]
+    pub resets: Resets,
+    /// The run is being stopped, and had no place among the active runs. A restart must queue for one.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub was_stopped_in_queue: bool,
 }
 
 /// The task that a run is the sub-workflow of.
@@ -178,6 +188,8 @@ pub struct TaskRun {
     pub needs: Needs,
     /// The task's next step is due, and waits for a commit with [`Budget`](super::Budget) left.
     pub is_postponed: bool,
+    /// How many of its dependents have heard of the task's end, while the rest are postponed.
+    pub dependents_told: u32,
     /// The tasks that have this one in their [`Needs::blocked_by`].
     #[serde(rename = "holds")]
     pub blocks: BTreeSet<String>,

@@ -33,6 +33,10 @@ pub(super) enum Step {
     StartItems(String),
     /// Cancels the other tasks, because one has failed and `on_failure` is `cancel`.
     Abort,
+    /// Takes the run's [`Walk`](super::Walk) as far as this commit has room.
+    Walk,
+    /// Ends the walk of an `Abort`, in a workflow that has tasks to handle the failure.
+    EndAbort,
     /// Collects the run's outputs and ends it, once every task has ended well.
     Succeed,
     /// Begins the next generation, once every task has ended for a restart.
@@ -45,6 +49,8 @@ pub(super) enum Step {
 pub struct Wanted {
     /// Load every task and every open attempt.
     pub whole: bool,
+    /// Load every open attempt, and its task.
+    pub open_attempts: bool,
     pub tasks: BTreeSet<String>,
     /// Load each of these attempts, and its task.
     pub attempts: BTreeSet<Key>,
@@ -77,7 +83,8 @@ impl Run {
     /// Adds the rows that were loaded for `wanted`. A task or attempt already in memory is newer, and
     /// stays.
     pub fn supply(&mut self, wanted: Wanted, tasks: Vec<TaskRun>, attempts: Vec<Attempt>) {
-        for task in tasks {
+        for mut task in tasks {
+            self.head.tally.resets.apply_to(&self.workflow, &mut task);
             self.tasks.entry(task.name.clone()).or_insert(task);
         }
         for attempt in attempts {
@@ -87,6 +94,7 @@ impl Run {
             self.attempts.entry(key).or_default();
         }
         self.is_fully_loaded |= wanted.whole;
+        self.has_open_attempts_loaded |= wanted.open_attempts;
         let all = self.workflow.tasks().map(|(name, _)| name).take_while(|_| wanted.whole);
         for name in all.chain(wanted.tasks.iter().map(String::as_str)) {
             self.tasks.entry(name.to_owned()).or_insert_with(|| TaskRun::pending(name));
@@ -96,6 +104,9 @@ impl Run {
     fn take_step(&mut self, step: Step) {
         match step {
             Step::Event(event) => self.apply(event),
+            // The walk will stop the task. One that an abort spares is refreshed after that.
+            Step::Evaluate(_) | Step::CreateItems { .. } | Step::BeginWait(_)
+                if self.head.is_stopping_tasks() => {}
             Step::NeedEnded { task, outcome } if self.is_in(&task, TaskState::Pending) => {
                 self.task_mut(&task).needs.count(outcome);
                 self.evaluate_if_ready(task);
@@ -114,6 +125,8 @@ impl Run {
             Step::Evaluate(_) | Step::CreateItems { .. } | Step::BeginWait(_) => {}
             Step::StartItems(name) => self.start_items(&name),
             Step::Abort => self.abort(),
+            Step::Walk => self.walk_on(),
+            Step::EndAbort => self.end_abort(),
             Step::Succeed => self.succeed(),
             Step::Reset => self.reset(),
             Step::Unpause => self.run_unless_parent_is_paused(),
@@ -122,8 +135,22 @@ impl Run {
 
     fn want_for(&self, step: &Step, wanted: &mut Wanted) {
         match step {
-            // Nothing is stored of the tasks of a run that has never started.
-            Step::Event(Event::Admit) if self.head.started_at.is_none() => {}
+            Step::Event(Event::Admit | Event::PauseFromParent { .. }) | Step::Unpause => {}
+            Step::Event(Event::Expire | Event::CancelFromParent { .. }) | Step::Abort => {
+                self.want_open_attempts(wanted);
+            }
+            Step::Event(Event::Command(command)) if !command.verb.reads_tasks() => {
+                self.want_open_attempts(wanted);
+            }
+            Step::Walk if self.head.tally.walk.is_none() => {
+                self.next_resets().iter().for_each(|task| _ = self.want_task(task, wanted));
+            }
+            Step::Walk => {
+                let (tasks, _) = self.stretch();
+                for task in tasks.iter().map(String::as_str).chain(self.task_of_walk()) {
+                    self.want_task(task, wanted);
+                }
+            }
             Step::Event(Event::Recover(attempt)) => {
                 self.want_task(&attempt.task, wanted);
                 self.want_reads(&attempt.task, wanted);
@@ -173,10 +200,17 @@ impl Run {
                 self.want_reads(task, wanted);
                 self.next_items(task).for_each(|item| _ = self.want_task(&item, wanted));
             }
-            Step::Event(_) | Step::Abort | Step::Succeed | Step::Reset | Step::Unpause => {
+            Step::Event(_) | Step::EndAbort | Step::Succeed | Step::Reset => {
                 wanted.whole |= !self.is_fully_loaded;
             }
         }
+    }
+
+    fn want_open_attempts(&self, wanted: &mut Wanted) {
+        wanted.open_attempts |= !self.is_fully_loaded && !self.has_open_attempts_loaded;
+        // An item's attempt comes without the task that has the list.
+        let open = self.attempts.values().flatten().filter(|attempt| attempt.outcome.is_none());
+        open.for_each(|attempt| _ = self.want_task(&attempt.task, wanted));
     }
 
     fn want_reads(&self, task: &str, wanted: &mut Wanted) {

@@ -81,7 +81,9 @@ impl Snapshot<'_> {
             return Err(Refusal::AmbiguousSavepoint { suspended_tasks });
         }
         let target = self.target(&resume.amendment)?;
-        target.map_or_else(|| Ok(Plan::default()), |target| self.plan_move(target, None))
+        let Some(target) = target else { return Ok(Plan::default()) };
+        self.check_is_not_stopping()?;
+        self.plan_move(target, None)
     }
 }
 
@@ -201,15 +203,11 @@ impl Run {
     }
 
     /// Changes the run's state, and rewrites its queued tasks, which are dispatched only while it is
-    /// running. The run must be fully loaded.
+    /// running.
     pub(super) fn move_to(&mut self, state: RunState) {
         self.head.state = state;
-        let queued = self.tasks.values().filter(|task| task.state == TaskState::Queued);
-        for name in queued.map(|task| task.name.clone()).collect::<Vec<_>>() {
-            if self.definition(&name).control.is_some() {
-                self.steps.push(Step::BeginWait(name.clone()));
-            }
-            self.changed_tasks.insert(name);
-        }
+        // These cost nothing more, and their rows then agree whenever the store writes them.
+        self.changed_tasks.extend(self.queued_in_commit.drain(..));
+        self.refresh();
     }
 }

@@ -8,13 +8,12 @@
 //!
 //! Only a repair or a restart takes a task out of an ended state.
 
-use std::collections::BTreeMap;
-
 use super::needs::NeedOutcome;
 use super::steps::Step;
 use super::{Run, Size, TaskRun, TaskState};
 use crate::attempt::{self, Cause, Outcome};
 use crate::history::Kind;
+use crate::id::Key;
 use crate::text;
 use crate::workflow::{Context, Item, OnFailure, Task};
 
@@ -89,26 +88,21 @@ impl Run {
         }
     }
 
-    /// Asks these tasks and their items to end. The run must be fully loaded.
-    pub(super) fn stop_tasks(&mut self, mut names: Vec<String>) {
-        let items: Vec<_> = names.iter().flat_map(|name| self.tasks[name].item_names()).collect();
-        names.extend(items);
-        let keys: BTreeMap<_, _> =
-            self.live_attempts().map(|attempt| (attempt.task.clone(), attempt.key)).collect();
-        for name in &names {
-            let task = &self.tasks[name];
-            if task.state.has_ended() {
-                continue;
-            }
-            if !task.takes_time_to_stop() {
-                self.end(name, TaskState::Cancelled, None);
-                continue;
-            }
+    /// Asks a task to end. `key` is its live attempt, if that has not been stopped yet.
+    pub(super) fn stop_task(&mut self, name: &str, key: Option<Key>) {
+        let task = &self.tasks[name];
+        if task.state.has_ended() {
+            return;
+        }
+        if !task.takes_time_to_stop() {
+            return self.end(name, TaskState::Cancelled, None);
+        }
+        if (task.stop, task.wake_at) != (Some(Cause::Cancel), None) {
             let task = self.task_mut(name);
             (task.stop, task.wake_at) = (Some(Cause::Cancel), None);
-            if let Some(&key) = keys.get(name) {
-                self.apply_to_attempt(key, attempt::Event::Stop(Cause::Cancel));
-            }
+        }
+        if let Some(key) = key {
+            self.apply_to_attempt(key, attempt::Event::Stop(Cause::Cancel));
         }
     }
 
@@ -140,23 +134,40 @@ impl Run {
         let (state, blocked) = (task.apply_mark(state), std::mem::take(&mut task.blocks));
         self.enter(name, state);
 
-        let outcome =
-            NeedOutcome::of(&self.tasks[name], self.definition(name)).expect("it has ended");
         if Item::named(name).is_none() {
             self.count_end(name);
         }
-        if self.head.state.is_stopping() {
+        if self.head.state.is_stopping() || self.head.is_aborting() {
             return;
         }
-        let is_fatal = state == TaskState::Failed && outcome != NeedOutcome::Tolerated;
+        let is_fatal = state == TaskState::Failed && !self.definition(name).flow.allow_failure;
         if is_fatal && self.workflow.on_failure == OnFailure::Cancel {
             self.deferred.push_front(Step::Abort);
         }
-        for task in self.workflow.dependents(name) {
-            self.steps.push(Step::NeedEnded { task: task.clone(), outcome: outcome.clone() });
-        }
+        self.tell_dependents(name);
         for task in blocked {
             self.steps.push(Step::Unblock { task, blocker: name.to_owned() });
+        }
+    }
+
+    /// Tells as many dependents of a task's end as this commit has room for, and postpones the rest.
+    pub(super) fn tell_dependents(&mut self, name: &str) {
+        let told = std::mem::take(&mut self.task_mut(name).dependents_told) as usize;
+        let state = self.head.state;
+        if state.has_ended() || state.is_stopping() || self.head.is_aborting() {
+            return;
+        }
+        let outcome =
+            NeedOutcome::of(&self.tasks[name], self.definition(name)).expect("it has ended");
+        let untold = self.workflow.dependents(name).get(told..).unwrap_or_default();
+        let (count, all) = (untold.len().min(self.room_for(untold.len())), untold.len());
+        for task in &untold[..count] {
+            self.steps.push(Step::NeedEnded { task: task.clone(), outcome: outcome.clone() });
+        }
+        self.tasks_stepped += count;
+        if count < all {
+            self.task_mut(name).dependents_told = (told + count) as u32;
+            self.postpone(name);
         }
     }
 

@@ -11,7 +11,7 @@ pub const FILE_LIMIT_BYTES: usize = 16 * MIB;
 pub const OUTPUTS_LIMIT_BYTES: usize = 256 * KIB;
 /// The outputs of a `for_each`, gathered from all its items.
 pub const GATHERED_LIMIT_BYTES: usize = MIB;
-/// The items of all of a run's `for_each` tasks. A cancel or a repair has them all in memory.
+/// The items of all of a run's `for_each` tasks. A repair has them all in memory.
 pub const RUN_ITEMS_LIMIT: u32 = 100_000;
 /// The outputs, items, sub-workflow parameters and reasons that a run keeps, for the same reason.
 pub const RUN_LIMIT_BYTES: usize = 128 * MIB;

@@ -19,6 +19,7 @@ mod problem;
 mod read;
 mod selection;
 mod shape;
+mod small_map;
 mod task;
 mod task_limits;
 mod template;
@@ -47,6 +48,7 @@ pub use params::{Parameter, Params, param_env};
 pub use problem::{Problem, Severity, Span, closest};
 pub(crate) use problem::{quote, suggest};
 pub use read::{json_schema, parse, parse_with};
+pub use small_map::SmallMap;
 pub use task::{
     BackgroundWork, Backoff, IfUnreachable, Inputs, OnWorkerLoss, SavepointSignal, Task,
 };

@@ -130,6 +130,15 @@ impl Workflow {
         }
     }
 
+    /// The task at this position in the file.
+    pub fn task_at(&self, index: usize) -> Option<(&str, &Task)> {
+        self.tasks.by_name.get_index(index).map(|(name, task)| (name.as_str(), task))
+    }
+
+    pub fn index_of(&self, task: &str) -> Option<usize> {
+        self.tasks.by_name.get_index_of(task)
+    }
+
     pub fn links(&self) -> impl Iterator<Item = Link<'_>> {
         let after = self.after.iter().map(|name| Link { kind: LinkKind::After, task: "", name });
         after.chain(self.tasks().filter_map(|(task, definition)| {

@@ -262,7 +262,7 @@ impl Rendered {
         self.env = param_env(context.params);
         self.env.extend(inputs.env.into_iter().chain(resolved.env?));
         self.env.extend(own.map(|(name, value)| (name.to_owned(), value)));
-        self.with = inputs.with;
+        self.with = inputs.with.into_iter().collect();
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::shape::Shape;
-use super::{Control, Flow, Params};
+use super::{Control, Flow, SmallMap};
 use crate::artifact::Source;
 
 /// A task, with the workflow's `defaults` merged in.
@@ -120,10 +120,10 @@ pub enum SavepointSignal {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Inputs {
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub env: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "Params::is_empty")]
-    pub with: Params,
+    #[serde(skip_serializing_if = "SmallMap::is_empty")]
+    pub env: SmallMap<String>,
+    #[serde(skip_serializing_if = "SmallMap::is_empty")]
+    pub with: SmallMap<serde_json::Value>,
 }
 
 /// Where in a task's inputs a template stands.

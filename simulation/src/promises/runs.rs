@@ -2,9 +2,9 @@
 
 use remora_core::attempt::Outcome;
 use remora_core::history::Kind;
-use remora_core::id::RunId;
+use remora_core::id::{Key, RunId};
 use remora_core::run::{
-    Awaited, Call, Changes, Event, RunHead, RunState, TaskRun, TaskState, Trigger, Verb,
+    Awaited, Call, Changes, Event, Resets, RunHead, RunState, TaskRun, TaskState, Trigger, Verb,
 };
 use remora_core::workflow::Task;
 
@@ -102,6 +102,35 @@ impl World {
             self.judge_run(before, head, is_retried);
         }
         self.judge_alerts(before, changes);
+        self.judge_steps(before, changes);
+    }
+
+    /// However many steps a stop takes, its first commit reaches every attempt.
+    fn judge_steps(&mut self, before: &RunHead, changes: &Changes) {
+        let head = &self.db.runs[&before.id].head;
+        let goes_on = |key: &&Key| {
+            let (work, attempt) = (&self.ledger[key], &self.db.attempts[key]);
+            let task = &self.db.runs[&work.run].tasks[&work.task];
+            work.run == head.id
+                && attempt.outcome.is_none()
+                && task.state.has_attempt()
+                && task.stop.is_none()
+        };
+        let missed =
+            self.db.open.iter().filter(|_| head.state.is_stopping()).find(goes_on).copied();
+        let is_told = |task: &TaskRun| task.is_postponed && task.state.has_ended();
+        let situations = [
+            (head.is_stopping_tasks() && head.state.is_stopping(), "a stop went in steps"),
+            (head.is_stopping_tasks() && !head.state.is_stopping(), "an abort went in steps"),
+            (head.tally.resets != Resets::default(), "a reset went in steps"),
+            (changes.tasks.iter().any(is_told), "a release went in steps"),
+            (
+                before.has_steps_left() && head.tally.requests != before.tally.requests,
+                "a command came between two steps",
+            ),
+        ];
+        situations.into_iter().filter(|it| it.0).for_each(|(_, name)| self.reach(name));
+        missed.into_iter().for_each(|key| self.require(false, P7, key, "goes on in a stopped run"));
     }
 
     fn record_mark(&mut self, run: RunId, task: &str) {

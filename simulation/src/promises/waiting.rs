@@ -68,7 +68,7 @@ impl World {
         let workers: Vec<_> =
             online.map(|row| self.scenario.hosts[row.host].offer.clone()).collect();
         let situation = Situation {
-            namespace: "default",
+            namespace: self.namespace_of(run),
             run: &self.db.runs[&run].head,
             definition: self.scenario.task(&task.name),
             task,

@@ -36,21 +36,23 @@ pub(super) fn median(mut counts: Vec<usize>) -> usize {
 
 #[test]
 fn an_edge_of_a_large_run_writes_no_more_than_one_of_a_small_run() {
-    let [small, large, larger, largest] = [1, 1990, 2500, 5000].map(|others| {
+    let [small, large, larger, largest] = [1, 990, 2500, 5000].map(|others| {
         let cluster = Cluster::new();
         let proxy = Proxy::to(&cluster);
         let _master = proxy.master(&cluster, 0);
-        let _host = worker_of(&cluster, 0, "w1", "1");
         let queued = json!({"run": "true", "worker": {"absent": "yes"}});
         let others = (0..others).map(|n| (format!("other{n}"), queued.clone()));
         let _run = cluster.start("flow", &workflow(chain(10, "true").chain(others)));
+        let admitted = "select state = 'running' and not has_steps_left from runs";
+        until("its admission", || cluster.postgres.query(admitted) == "t");
+        let _host = worker_of(&cluster, 0, "w1", "1");
         until("the chain", || proxy.commits_of(ENDED).len() == 10);
         let edges = proxy.commits_of(ENDED);
         assert_eq!(median(edges.iter().map(|edge| edge.round_trips).collect()), 2);
         median(edges.iter().map(|edge| edge.bound.len()).collect())
     });
     assert!(large <= small + 50, "{large} bytes against {small}");
-    // Past 2,000 tasks, a run is not in memory from its start, so an edge may ask for the next tasks.
+    // Past 1,000 tasks, a run is not in memory from its start, so an edge may ask for the next tasks.
     assert!(largest <= larger + 50, "{largest} bytes against {larger}");
 }
 

@@ -153,6 +153,77 @@ tasks:
     assert!(reason.contains("each: its items' outputs come to over 1 MiB"), "{reason}");
 }
 
+/// Notes in `unbounded` each commit that writes more tasks than one step and a few that are running.
+const BOUND_COMMITS: &str = "
+    create function bound() returns trigger language plpgsql as $$
+    declare written integer := coalesce(nullif(current_setting('test.written', true), ''), '0');
+    begin
+        perform set_config('test.written', (written + 1)::text, true);
+        if written = 1010 then insert into unbounded values (new.name); end if;
+        return null;
+    end $$;
+    create table unbounded (task text);
+    create trigger bound after insert or update on tasks for each row execute function bound()";
+
+#[test]
+fn a_large_run_is_admitted_released_cancelled_and_retried_in_steps_that_outlive_a_master() {
+    const EACH: usize = 1200;
+    let cluster = Cluster::new();
+    let (mut master, postgres) = (cluster.master(0), &cluster.postgres);
+    let _host = worker_of(&cluster, 0, "w1", "1");
+    postgres.query(BOUND_COMMITS);
+    // The roots need a worker that is not there. The others would take the one slot.
+    let roots = (0..EACH).map(|n| format!("  r{n}: {{run: 'true', worker: {{absent: x}}}}\n"));
+    let after = (0..EACH).map(|n| format!("  t{n}: {{needs: gate, run: sleep 600}}\n"));
+    let tasks = String::from_iter(roots.chain(after));
+    let run = cluster.start("large", &format!("tasks:\n{tasks}  gate: {{run: 'true'}}"));
+    let is_under_way = || count(&run, "state = 'queued'") == 2 * EACH - 1;
+    until("the release", is_under_way);
+
+    // The patrol finds no step while the column is held down, so the cancel gets only its first commit.
+    postgres.query(
+        "create function hide() returns trigger language plpgsql as $$ begin new.has_steps_left = false; return new; end $$;
+         create trigger hide before update on runs for each row execute function hide()",
+    );
+    cluster.remora(&["cancel", &run.id]).ok();
+    // It ranks behind the large run's tasks, which are still in the queue.
+    cluster.start("quick", &QUICK.replace("{run:", "{priority: -1, run:")).ends("succeeded");
+    assert_eq!((count(&run, "state = 'cancelled'"), count(&run, "state = 'running'")), (1, 0));
+    assert!(run.until_waiting("t600", "stop").contains("its turn to be cancelled"));
+
+    master.kill();
+    postgres.query("drop function hide cascade; update runs set has_steps_left = tally ? 'walk'");
+    let _master = cluster.master(0);
+    let state = format!("select state from runs where id = {}", run.id);
+    until("the cancel", || postgres.query(&state) == "cancelled");
+    assert_eq!(count(&run, "state = 'cancelled'"), 2 * EACH);
+    assert_eq!(postgres.query("select count(*) from attempts"), "3", "gate, one other, and quick");
+
+    cluster.remora(&["retry", &run.id]).ok();
+    until("the retry", is_under_way);
+    assert_eq!(postgres.query("table unbounded"), "");
+}
+
+#[test]
+fn a_namespace_gets_its_share_of_slots_beside_older_work_of_a_higher_priority() {
+    let cluster = Cluster::new();
+    let _master = cluster.master(0);
+    for (namespace, items, priority) in [("history", 30, 100), ("night", 3, 0), ("audit", 3, 0)] {
+        let task =
+            format!("{{for_each: '{{{{ range({items}) }}}}', priority: {priority}, run: 'true'}}");
+        cluster.write("job.yaml", format!("tasks: {{t: {task}}}"));
+        cluster.remora(&["apply", "job.yaml", "--namespace", namespace]).ok();
+        let run = cluster.trigger(&format!("{namespace}/job"));
+        until("its tasks", || count(&run, "state = 'queued'") == items);
+    }
+    let _host = worker_of(&cluster, 0, "w1", "1");
+    let starts = "select left(namespace, 1) from attempts a join runs r on r.id = run_id join workflows w on w.id = workflow_id
+         order by (a.facts ->> 'started_at')::timestamptz limit 11";
+    let order = || cluster.postgres.query(starts).replace('\n', "");
+    until("eleven starts", || order().len() == 11);
+    assert_eq!(order(), "hnahnahnahh");
+}
+
 mod slow {
     use super::*;
 

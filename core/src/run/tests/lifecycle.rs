@@ -110,6 +110,7 @@ fn an_event_loads_only_the_tasks_that_it_touches() {
     let roots = (0..9_999).map(|root| root.to_string());
     let sink = ("sink".to_owned(), json!({"needs": roots.clone().collect::<Vec<_>>()}));
     let mut story = Story::admitted(roots.map(|root| (root, json!({}))).chain([sink]));
+    while story.continue_postponed() {}
     story.assign("5000");
     assert_eq!(story.end("5000", exit(0)), Cost { loaded: 2, written: 2, round_trips: 2 });
 }
@@ -119,7 +120,9 @@ fn a_failure_spreads_down_a_long_chain_in_few_round_trips() {
     let mut story = chain(10_000);
     story.assign("0");
     let cost = story.end("0", exit(1));
-    assert_eq!(cost, Cost { loaded: 10_000, written: 10_000, round_trips: 11 });
+    assert_eq!(cost, Cost { loaded: 1001, written: 1001, round_trips: 2 });
+    let steps = std::iter::from_fn(|| story.continue_postponed().then_some(())).count();
+    assert_eq!((steps, story.most_written), (9, 1001));
     assert_eq!(story.head.state, RunState::Failed);
 }
 

@@ -11,6 +11,7 @@ mod model;
 mod relatives;
 mod repair;
 mod sensors;
+mod steps;
 
 use serde_json::{Value, json};
 
@@ -27,7 +28,13 @@ struct Story {
     latest: Option<NewVersion>,
     now: Timestamp,
     head: RunHead,
+    /// As a reader sees them.
     tasks: BTreeMap<String, TaskRun>,
+    /// As they are stored, which is without the head's [`Resets`].
+    rows: BTreeMap<String, TaskRun>,
+    step_size: usize,
+    /// The most tasks that one event has written.
+    most_written: usize,
     attempts: Vec<Attempt>,
     history: Vec<Kind>,
     alerts: Vec<Alert>,
@@ -65,6 +72,9 @@ impl Story {
             now,
             head: RunHead::queued(1, Trigger::Manual, now),
             tasks: BTreeMap::new(),
+            rows: BTreeMap::new(),
+            step_size: TASKS_PER_STEP,
+            most_written: 0,
             attempts: Vec::new(),
             history: Vec::new(),
             alerts: Vec::new(),
@@ -84,18 +94,23 @@ impl Story {
             .with_milestones(true);
         let mut cost = Cost::default();
         run.set_budget(self.budget);
+        run.set_step_size(self.step_size);
         self.latest.iter().for_each(|it| run.expect_version(it.workflow.clone()));
         *run.relatives_mut() = mem::take(&mut self.relatives);
         run.submit(event);
         while let Some(wanted) = run.advance(self.now) {
-            let is_wanted = |it: &&Attempt| wanted.whole || wanted.attempts.contains(&it.key);
+            let is_wanted = |it: &&Attempt| {
+                wanted.whole
+                    || wanted.attempts.contains(&it.key)
+                    || (wanted.open_attempts && it.is_open())
+            };
             let attempts: Vec<_> = self.attempts.iter().filter(is_wanted).cloned().collect();
             let mut names = wanted.tasks.clone();
             names.extend(attempts.iter().map(|attempt| attempt.task.clone()));
             names.extend(self.tasks.keys().filter(|_| wanted.whole).cloned());
             cost.loaded += names.len();
             cost.round_trips += 1;
-            let tasks = names.iter().filter_map(|name| self.tasks.get(name).cloned()).collect();
+            let tasks = names.iter().filter_map(|name| self.rows.get(name).cloned()).collect();
             run.supply(wanted, tasks, attempts);
         }
         let Changes {
@@ -113,7 +128,14 @@ impl Story {
         self.workflow = run.workflow().clone();
         cost.written = tasks.len();
         self.head = head.unwrap_or(self.head.clone());
+        self.most_written = self.most_written.max(tasks.len());
+        self.rows.extend(tasks.iter().map(|task| (task.name.clone(), task.clone())));
         self.tasks.extend(tasks.into_iter().map(|task| (task.name.clone(), task)));
+        if !self.head.tally.resets.is_empty() {
+            self.tasks = self.rows.clone();
+            let resets = &self.head.tally.resets;
+            self.tasks.values_mut().for_each(|task| resets.apply_to(&self.workflow, task));
+        }
         self.attempts.retain(|old| attempts.iter().all(|new| new.key != old.key));
         self.attempts.retain(|old| !replaced_tries.contains(&old.key));
         self.attempts.extend(attempts);
@@ -165,11 +187,11 @@ impl Story {
         }
     }
 
-    /// Does what the patrol does for postponed tasks, once. Returns whether there were any.
+    /// Does what the patrol does for postponed tasks and a walk, once. Returns whether there was any.
     fn continue_postponed(&mut self) -> bool {
         let postponed = self.tasks.values().filter(|task| task.is_postponed);
         let tasks: Vec<_> = postponed.map(|task| task.name.clone()).collect();
-        !tasks.is_empty() && {
+        (!tasks.is_empty() || self.head.has_steps_left()) && {
             self.apply(Event::Continue { tasks });
             true
         }

@@ -101,6 +101,10 @@ fn has_failed(nodes: &[Node], ends: &[TaskState]) -> bool {
 impl Story {
     /// Lets one task take a step, and returns whether any could.
     fn step(&mut self, nodes: &[Node], rng: &mut Rng) -> bool {
+        self.step_a_task(nodes, rng) || self.continue_postponed()
+    }
+
+    fn step_a_task(&mut self, nodes: &[Node], rng: &mut Rng) -> bool {
         if rng.bool() && self.continue_postponed() {
             return true;
         }
@@ -110,14 +114,18 @@ impl Story {
         let Some(task) =
             rng.choice(self.tasks.values().filter(can_step).collect::<Vec<_>>()).cloned()
         else {
-            return self.continue_postponed();
+            return false;
         };
         let Item { task: index, index: item } =
             Item::named(&task.name).unwrap_or(Item { task: &task.name, index: 0 });
         let node = &nodes[index.parse::<usize>().unwrap()];
-        let (is_stopped, fails) =
-            (task.stop.is_some(), task.attempts <= node.failures[item as usize]);
+        let (is_stopped, fails) = (
+            task.stop.is_some() || self.head.state.is_stopping(),
+            task.attempts <= node.failures[item as usize],
+        );
         let event = match (node.kind, task.state) {
+            // A walk has yet to come to it.
+            (Work::Approval | Work::SubWorkflow, TaskState::Queued) => return false,
             (_, TaskState::Queued) => return self.assign(&task.name).written > 0,
             (Work::Approval, _) => {
                 return self.ask(review(&task.name, !fails)).is_none();
@@ -196,6 +204,9 @@ fn story_of(seed: u64, on_failure: &str) -> (Story, Vec<Node>, Rng) {
         Story::of(json!({"on_failure": on_failure}), nodes.iter().map(Node::settings).enumerate());
     if seed.is_multiple_of(3) {
         story.budget = tiny_budget();
+    }
+    if seed % 5 < 2 {
+        story.step_size = 1 + seed as usize % 5;
     }
     (story, nodes, rng)
 }

@@ -116,7 +116,7 @@ impl Reader<'_> {
             artifact_choices: IndexMap::new(),
             current: Current::default(),
         };
-        let mut by_name = IndexMap::new();
+        let mut by_name = IndexMap::with_capacity(nodes.len());
         for (index, (name, entry)) in nodes.iter().enumerate() {
             by_name.extend(tasks.task(index, name, entry).map(|task| (name.to_string(), task)));
         }
@@ -217,7 +217,7 @@ impl TaskReader<'_, '_> {
             uses,
             control,
             connection,
-            inputs: Inputs { env, with },
+            inputs: Inputs { env: env.into(), with: with.into_iter().collect() },
             reads: reads.into_iter().collect(),
             artifacts: reader.artifacts(map),
             artifact_sources: Vec::new(),

@@ -67,11 +67,11 @@ pub(in crate::workflow) fn fill_settings(
     vars: &Variables,
 ) -> Result<Json, String> {
     let mut filler = Filler::seeing(Value::from(Serde(json!({}))), vars, Opener::new(&NoCipher));
-    let mut inputs = Inputs { with: settings.clone(), ..Inputs::default() };
+    let mut inputs = Inputs { with: settings.clone().into_iter().collect(), ..Inputs::default() };
     for place in places {
         filler.fill(place, &mut inputs).map_err(|cause| format!("in `{place}`: {cause}"))?;
     }
-    Ok(Json::Object(inputs.with))
+    Ok(inputs.with.into_iter().collect())
 }
 
 pub(super) struct Filler<'a> {

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use super::*;
 
-fn with<'a>(workflow: &'a Workflow, task: &str) -> &'a Params {
+fn with<'a>(
+    workflow: &'a Workflow,
+    task: &str,
+) -> &'a crate::workflow::SmallMap<serde_json::Value> {
     &workflow.task(task).unwrap().inputs.with
 }
 

@@ -21,7 +21,7 @@ fn an_older_worker_gets_only_the_tasks_whose_settings_it_knows() {
     ] {
         let mut task = workflow("tasks: {a: {run: x}}").task("a").unwrap().clone();
         task.uses = plugin.to_owned();
-        task.inputs.with.insert(key.to_owned(), json!("x"));
+        task.inputs.with = [(key.to_owned(), json!("x"))].into_iter().collect();
         let wanted = Requirements::new("default", &task);
         assert!(current.serves(&wanted));
         assert_eq!(older.serves(&wanted), lacking.is_none(), "{plugin} {key}");
