@@ -1,20 +1,24 @@
 //! A run that a batch has locked, and what of it has yet to be written.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use remora_core::Timestamp;
 use remora_core::attempt::Attempt;
 use remora_core::batch::Queue;
 use remora_core::dispatch::{Requirements, rank};
-use remora_core::history::Entry;
-use remora_core::id::Key;
-use remora_core::run::{Changes, Milestone, Run, TaskRun, Wanted};
+use remora_core::history::{Entry, Kind};
+use remora_core::id::{Key, RunId};
+use remora_core::run::{Awaited, Changes, Milestone, Run, RunState, TaskRun, TaskState, Wanted};
 use remora_core::workflow::Task;
-use serde::Serialize;
 
 use crate::Version;
 use crate::receipts::RunOrigin;
+
+/// How many tasks a small load is filled up to.
+const LOOKAHEAD: usize = 32;
 
 pub(crate) struct LockedRun {
     pub run: Run,
@@ -28,8 +32,12 @@ pub(crate) struct LockedRun {
     pub revision: Option<i64>,
     /// All of the run's tasks and attempts are in memory, so there is nothing to load.
     pub is_fully_loaded: bool,
-    /// An upper estimate of the memory that it takes.
-    pub bytes: usize,
+    /// The state that the run's row has.
+    pub stored_state: RunState,
+    /// The length of the head's parameters, variables and outputs.
+    pub head_bytes: usize,
+    /// The length of all JSON that has been read or written for the tasks and attempts in memory.
+    pub text_bytes: AtomicUsize,
     pub unwritten: Option<Unwritten>,
 }
 
@@ -37,16 +45,29 @@ pub(crate) struct LockedRun {
 pub(crate) struct Unwritten {
     tasks: BTreeSet<String>,
     attempts: BTreeSet<Key>,
-    pub history: Vec<Entry>,
+    history: Vec<Entry>,
     pub milestones: Vec<Milestone>,
-    pub replaced_tries: Vec<Key>,
+    replaced_tries: Vec<Key>,
 }
 
 impl LockedRun {
+    pub fn id(&self) -> RunId {
+        self.run.head().id
+    }
+
+    /// An estimate of the memory that the run takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.head_bytes + self.run.fixed_bytes() + self.text_bytes.load(Relaxed)
+    }
+
+    pub fn count_text(&self, bytes: usize) {
+        self.text_bytes.fetch_add(bytes, Relaxed);
+    }
+
     /// Takes over what an earlier batch had in memory, unless the run has been written since.
     pub fn carry_on_from(&mut self, earlier: Self) {
         if (earlier.revision, earlier.version.id) == (self.revision, self.version.id) {
-            (self.is_fully_loaded, self.bytes) = (earlier.is_fully_loaded, earlier.bytes);
+            (self.is_fully_loaded, self.text_bytes) = (earlier.is_fully_loaded, earlier.text_bytes);
             self.run.carry_on_from(earlier.run);
         }
     }
@@ -61,6 +82,19 @@ impl LockedRun {
         }
     }
 
+    /// Adds the next few tasks downstream, so that most edges of a long chain have nothing to load.
+    pub fn look_ahead(&self, wanted: &mut Wanted) {
+        let mut frontier = VecDeque::from_iter(wanted.tasks.iter().take(LOOKAHEAD).cloned());
+        while let Some(task) = frontier.pop_front().filter(|_| wanted.tasks.len() < LOOKAHEAD) {
+            let dependents = self.run.workflow().dependents(&task).iter();
+            for next in dependents.take(LOOKAHEAD - wanted.tasks.len()) {
+                if self.run.task(next).is_none() && wanted.tasks.insert(next.clone()) {
+                    frontier.push_back(next.clone());
+                }
+            }
+        }
+    }
+
     pub fn take_changes(&mut self) -> Changes {
         let mut changes = self.run.take_changes();
         // Every success may be a recovery, and must cost no statement where nobody would be told.
@@ -68,7 +102,6 @@ impl LockedRun {
         let milestones = std::mem::take(&mut changes.milestones);
         let Changes { tasks, attempts, history, .. } = &changes;
         if changes.changes_rows() {
-            self.bytes += estimated_bytes(tasks) + estimated_bytes(attempts);
             let unwritten = self.unwritten.get_or_insert_default();
             unwritten.tasks.extend(tasks.iter().map(|task| task.name.clone()));
             unwritten.attempts.extend(attempts.iter().map(|attempt| attempt.key));
@@ -94,6 +127,37 @@ impl LockedRun {
     pub fn unwritten_attempts(&self) -> impl Iterator<Item = &Attempt> {
         let keys = self.unwritten.iter().flat_map(|unwritten| &unwritten.attempts);
         keys.map(|&key| self.run.attempt(key).expect("what has changed is in memory"))
+    }
+
+    pub fn unwritten_history(&self) -> impl Iterator<Item = &Entry> {
+        self.unwritten.iter().flat_map(|unwritten| &unwritten.history)
+    }
+
+    pub fn replaced_tries(&self) -> impl Iterator<Item = (RunId, String)> {
+        let keys = self.unwritten.iter().flat_map(|unwritten| &unwritten.replaced_tries);
+        keys.map(|key| (self.id(), key.to_string()))
+    }
+
+    /// Whether what the run was built on, or what others were, can have changed while its state has not.
+    pub fn is_reworked(&self) -> bool {
+        let is_repair = |kind| matches!(kind, Kind::Reset | Kind::RetryRequested | Kind::Marked);
+        let is_met_wait = |task: &TaskRun| {
+            task.state == TaskState::Succeeded && matches!(task.awaits, Some(Awaited::Upstream(_)))
+        };
+        self.unwritten_history().any(|entry| is_repair(entry.kind))
+            || self.unwritten_tasks().any(is_met_wait)
+    }
+
+    /// Whether the unwritten changes may start another run, or make one stale.
+    pub fn concerns_other_runs(&self) -> bool {
+        let state = self.run.head().state;
+        state != self.stored_state || state == RunState::Succeeded || self.is_reworked()
+    }
+
+    pub fn note_write(&mut self, revision: i64) {
+        if self.unwritten.take().is_some() {
+            (self.revision, self.stored_state) = (Some(revision), self.run.head().state);
+        }
     }
 
     pub fn definition(&self, task: &str) -> &Task {
@@ -122,8 +186,4 @@ impl LockedRun {
         let pool = self.definition(task).pool.as_ref()?;
         Some(format!("{}/{pool}", self.version.name.namespace))
     }
-}
-
-pub(crate) fn estimated_bytes<T: Serialize>(rows: &[T]) -> usize {
-    size_of_val(rows) + serde_json::to_vec(rows).map_or(0, |json| json.len())
 }

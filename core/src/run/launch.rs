@@ -5,17 +5,21 @@
 
 use super::size::entry_bytes;
 use super::steps::Step;
-use super::{Event, Run, RunState, TaskState};
+use super::{Event, Run, TaskState};
 use crate::attempt::{self, Attempt, Placement, Process};
 use crate::history::Kind;
 use crate::workflow::Task;
 
 impl Run {
     /// Starts an attempt. If the run's budget is spent, the task stays queued for a later dispatch.
-    pub(super) fn launch(&mut self, name: &str, placement: Placement) {
+    pub(super) fn launch(&mut self, name: &str, mut placement: Placement) {
         let number = self.tasks[name].next_attempt();
         if !self.is_in(name, TaskState::Queued) || !self.fill_inputs(name, number) {
             return;
+        }
+        // A try is meant to be repeated, so nobody need ask its worker whether it may be.
+        if self.tasks[name].not_yet.is_some() || self.definition(name).poll_every.is_some() {
+            placement.capabilities = placement.capabilities.or(placement.capabilities_of_try);
         }
         let mut cx = attempt::Context::new(self.definition(name), self.fence_timeout, self.now);
         let mut attempt = Attempt::new(name.to_owned(), number, placement, &mut cx);
@@ -38,8 +42,7 @@ impl Run {
         let task = &self.tasks[&name];
         let is_next = matches!(task.state, TaskState::Queued | TaskState::Retrying)
             && task.attempts < attempt.number;
-        let is_due =
-            (is_next || task.goes_on_with(&attempt)) && self.head.state == RunState::Running;
+        let is_due = (is_next || task.goes_on_with(&attempt)) && self.head.starts_tasks();
         let is_new = self.attempts[&attempt.key].is_none();
         if !(is_due && is_new && self.fill_inputs(&name, attempt.number)) {
             return;
