@@ -160,14 +160,14 @@ def result(site, run, task):
     return {"state": state, **outputs}
 
 
-def differences(site, run, expected, sql_tasks):
+def differences(site, run, expected, unread):
     wait(site, run["id"])
     tasks = {it["name"]: it for it in site.status(str(run["id"]))["tasks"]}
     for name, theirs in expected.items():
         task = tasks.get(name.replace(".", "-")) or tasks[name.split("[")[0].replace(".", "-")]
         ours = result(site, run, task)
         # Airflow kept a value that no task reads, such as the rows of a statement.
-        keys = ["state"] if VARYING.search(name) or name in sql_tasks else theirs
+        keys = ["state"] if VARYING.search(name) or name in unread else theirs
         # A teardown whose setup has failed does not run, and each side has its word for that.
         if name == "broken.teardown" and ours["state"] == "skipped":
             ours["state"] = "upstream_failed"
@@ -243,8 +243,8 @@ def compare(site, flags):
     results, faults = json.loads(files[1].read_text()), []
     for run in runs:
         expected, tasks = results[" ".join(key(run))], dags[run["workflow"]]["tasks"]
-        sql_tasks = {it["id"] for it in tasks if it["operator"].startswith("SQL")}
-        faults += differences(site, run, expected, sql_tasks)
+        unread = {it["id"] for it in tasks if it["operator"].startswith(("SQL", "TimeDelta"))}
+        faults += differences(site, run, expected, unread)
         counts.update({"runs compared": 1, "tasks compared": len(expected)})
     if flags.set == "own":
         faults += check_failures(site, python)

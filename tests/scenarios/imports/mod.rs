@@ -1,5 +1,6 @@
 //! `remora import`, and runs of what it has written.
 
+mod airflow;
 mod compare;
 mod crontab;
 mod dolphinscheduler;
