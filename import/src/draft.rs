@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use remora_core::workflow::{Catalog, Problem, Severity, Source, parse};
 
-pub use crate::finish::finish_with;
+pub use crate::finish::{Drafts, finish_with};
 use crate::original::Original;
 use crate::text::Text;
 use crate::yaml::{Map, write_comment};

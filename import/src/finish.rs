@@ -9,7 +9,7 @@ use remora_core::workflow::{Catalog, Parsed, Source, Stored, check_together, par
 
 use crate::draft::{Resource, Workflow};
 use crate::yaml::Map;
-use crate::{Import, Report};
+use crate::{Import, Note, Report};
 
 /// The drafts of one namespace, and what Remora reads in them.
 #[derive(Default)]
@@ -20,25 +20,62 @@ struct Folder {
     /// Each workflow, and then the files of `settings`.
     parsed: Vec<Parsed>,
     settings: BTreeMap<String, String>,
+    /// The texts of the workflows' `files`, which keep only their paths. Many share a script.
+    shipped: BTreeMap<String, String>,
 }
 
-/// Writes the workflows and the resources, after giving up whatever Remora would refuse.
-///
-/// A namespace must be complete: a task that names a connection, a pool or a workflow that is not
-/// there is given up too.
+/// Takes drafts one by one, and keeps each in little memory until all can be checked together.
+pub struct Drafts<'a> {
+    catalog: &'a Catalog,
+    folders: BTreeMap<Option<String>, Folder>,
+    /// Those that are about no single workflow.
+    pub notes: Vec<Note>,
+}
+
+impl<'a> Drafts<'a> {
+    pub fn new(catalog: &'a Catalog) -> Self {
+        Self { catalog, folders: BTreeMap::new(), notes: Vec::new() }
+    }
+
+    pub fn add(&mut self, mut workflow: Workflow) {
+        let (parsed, places) = valid_alone(&mut workflow, self.catalog);
+        let folder = self.folders.entry(workflow.namespace.clone()).or_default();
+        for (path, text) in &mut workflow.files {
+            folder.shipped.insert(path.clone(), std::mem::take(text));
+        }
+        for task in &mut workflow.tasks {
+            task.work.pack();
+            task.original.shrink_to_fit();
+            task.notes.shrink_to_fit();
+        }
+        workflow.tasks.shrink_to_fit();
+        folder.workflows.push(workflow);
+        folder.places.push(places);
+        folder.parsed.push(parsed);
+    }
+
+    /// Writes the workflows and the resources, after giving up whatever Remora would refuse.
+    ///
+    /// A namespace must be complete: a task that names a connection, a pool or a workflow that is
+    /// not there is given up too.
+    pub fn finish(self, resources: Vec<Resource>) -> Import {
+        write_all(self, resources)
+    }
+}
+
+/// As [`Drafts::finish`], for drafts that are all at hand.
 pub fn finish_with(
     workflows: Vec<Workflow>,
     resources: Vec<Resource>,
     catalog: &Catalog,
 ) -> Import {
-    let mut folders = BTreeMap::<Option<String>, Folder>::new();
-    for mut workflow in workflows {
-        let (parsed, places) = valid_alone(&mut workflow, catalog);
-        let folder = folders.entry(workflow.namespace.clone()).or_default();
-        folder.workflows.push(workflow);
-        folder.places.push(places);
-        folder.parsed.push(parsed);
-    }
+    let mut drafts = Drafts::new(catalog);
+    workflows.into_iter().for_each(|workflow| drafts.add(workflow));
+    drafts.finish(resources)
+}
+
+fn write_all(drafts: Drafts, resources: Vec<Resource>) -> Import {
+    let Drafts { catalog, mut folders, notes } = drafts;
     for resource in resources {
         let folder = folders.entry(resource.namespace.clone()).or_default();
         let text = folder.settings.entry(resource.path()).or_default();
@@ -53,20 +90,22 @@ pub fn finish_with(
     while mend_together(&mut folders, catalog) {}
 
     let (mut files, mut copies, mut report) = (BTreeMap::new(), BTreeMap::new(), Report::default());
-    for (namespace, Folder { workflows, settings, parsed, .. }) in folders {
-        drop(parsed);
+    folders.values_mut().for_each(|folder| folder.parsed.clear());
+    for (namespace, Folder { workflows, settings, mut shipped, .. }) in folders {
         let prefix = namespace.map(|name| name + "/").unwrap_or_default();
         let within = |(path, value): (String, String)| (format!("{prefix}{path}"), value);
         files.extend(settings.into_iter().map(within));
         for workflow in workflows {
             let Source { path, text } = workflow.write().0;
-            files.extend(workflow.files.into_iter().chain([(path, text)]).map(within));
+            let own = workflow.files.keys().filter_map(|path| shipped.remove_entry(path));
+            files.extend(own.chain([(path, text)]).map(within));
             copies.extend(workflow.copies.into_iter().map(within));
             let tasks = workflow.tasks.into_iter().map(|task| (task.name, task.notes));
             let name = format!("{prefix}{}", workflow.name);
             report.add(name, tasks, workflow.notes, workflow.original);
         }
     }
+    report.notes.extend(notes);
     files.extend(report.files());
     Import { files, copies, report }
 }

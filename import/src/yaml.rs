@@ -12,6 +12,9 @@ pub enum Node {
     Map(Map),
     /// For what the others cannot hold: null, a fraction, or an empty list or map that must stay.
     Json(serde_json::Value),
+    /// The lines of a map and its key, after [`Map::pack`].
+    #[from(skip)]
+    Packed(Box<str>),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -86,8 +89,29 @@ impl Map {
         self.0.is_empty()
     }
 
+    /// Replaces each map in it by its text, which takes far less memory. What `write` gives stays
+    /// the same, but those maps can no longer be read, and this one cannot go into a list.
+    pub fn pack(&mut self) {
+        for (key, value) in &mut self.0 {
+            match value {
+                Node::Map(map) if !map.is_empty() => {
+                    let mut lines = String::new();
+                    Self::of(key, std::mem::take(map)).write(&mut lines, 0);
+                    *value = Node::Packed(lines.as_str().into());
+                }
+                Node::Text(text) => text.shrink_to_fit(),
+                _ => {}
+            }
+        }
+        self.0.shrink_to_fit();
+    }
+
     pub fn write(&self, out: &mut String, depth: usize) {
         for (key, value) in &self.0 {
+            if let Node::Packed(lines) = value {
+                lines.lines().for_each(|line| write_line(out, depth, line));
+                continue;
+            }
             *out += &format!("{}{}:", indent(depth), scalar(key));
             match value {
                 Node::List(items) if items.len() > 1 && matches!(items[0], Node::Map(_)) => {
@@ -102,11 +126,7 @@ impl Map {
                 }
                 Node::Text(text) if fits_a_block(text) => {
                     *out += if text.ends_with('\n') { " |\n" } else { " |-\n" };
-                    for line in text.lines() {
-                        let indent =
-                            if line.is_empty() { String::new() } else { indent(depth + 1) };
-                        *out += &format!("{indent}{line}\n");
-                    }
+                    text.lines().for_each(|line| write_line(out, depth + 1, line));
                 }
                 other => *out += &format!(" {}\n", other.on_one_line(false)),
             }
@@ -120,6 +140,7 @@ impl Node {
             Self::Text(text) => text.contains(part),
             Self::List(items) => items.iter().any(|item| item.contains(part)),
             Self::Map(map) => map.contains(part),
+            Self::Packed(lines) => lines.contains(part),
             Self::Number(_) | Self::Boolean(_) | Self::Json(_) => false,
         }
     }
@@ -135,6 +156,7 @@ impl Node {
             Self::Number(number) => number.to_string(),
             Self::Boolean(truth) => truth.to_string(),
             Self::Json(json) => json.to_string(),
+            Self::Packed(_) => unreachable!("only a task's keys are packed, and they are a block"),
             Self::List(items) => {
                 let items: Vec<_> = items.iter().map(|item| item.on_one_line(true)).collect();
                 format!("[{}]", items.join(", "))
@@ -155,6 +177,14 @@ pub fn write_comment(out: &mut String, depth: usize, comment: &str) {
         *out += format!("{}# {line}", indent(depth)).trim_end();
         out.push('\n');
     }
+}
+
+fn write_line(out: &mut String, depth: usize, line: &str) {
+    if !line.is_empty() {
+        *out += &indent(depth);
+        *out += line;
+    }
+    out.push('\n');
 }
 
 fn indent(depth: usize) -> String {

@@ -33,7 +33,7 @@ use remora_core::zone::Tz;
 
 use self::estate::Estate;
 use self::project::Project;
-use crate::{Import, Result, draft};
+use crate::{Import, Note, Result, Topic, draft};
 
 pub struct Options {
     /// Those of the project, which no export has.
@@ -48,15 +48,22 @@ pub fn import(exports: Vec<Export>, options: &Options, catalog: &Catalog) -> Res
     let estate = Estate::default();
     let workflows = exports.iter().flat_map(|export| &export.0);
     let project = Project::new(workflows.clone(), &estate, &options.params)?;
-    let timezone = options.timezone.or_else(|| schedule::shared_zone(workflows));
-    let drafts = project.workflows.iter().map(|it| {
+    let timezone = options.timezone.or_else(|| schedule::shared_zone(workflows.clone()));
+    let mut drafts = draft::Drafts::new(catalog);
+    drafts.notes.extend(schedule::note_on_missed_ticks(None, workflows).map(about_the_whole));
+    for it in &project.workflows {
         let mut draft = workflow::draft(&project, it, timezone, options.now);
         draft.notes.extend(surroundings::lacking_in(it.export));
-        draft
-    });
-    let drafts = drafts.collect();
-    // Checking the drafts takes as much memory again.
+        drafts.add(draft);
+    }
+    // Writing the drafts takes as much memory again.
     drop(project);
     drop(exports);
-    Ok(draft::finish(drafts, catalog))
+    Ok(drafts.finish(Vec::new()))
+}
+
+/// A difference that is no single workflow's.
+fn about_the_whole(message: &str) -> Note {
+    let (workflow, message) = ("DolphinScheduler".to_owned(), message.to_owned());
+    Note { topic: Topic::Differs, workflow, task: None, message }
 }

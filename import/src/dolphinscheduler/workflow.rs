@@ -69,7 +69,8 @@ fn note_zone(draft: &mut draft::Workflow, own_zone: Option<Tz>, usual_zone: Opti
     let zone = own_zone.or(usual_zone).unwrap_or(Tz::UTC);
     let note = match (own_zone, usual_zone) {
         (None, _) => (
-            Topic::Remark,
+            // With nothing to go by, UTC is only a guess.
+            if usual_zone.is_some() { Topic::Remark } else { Topic::Differs },
             format!("its dates are in `{zone}`: for another zone, import again with --timezone"),
         ),
         (Some(own), Some(usual)) if own != usual => (

@@ -32,6 +32,7 @@ fn statements_on_postgresql_give_what_they_gave() {
         ("select count(*) || current_setting('timezone') as v from made_$[yyyyMM] where at = \"${region}\"".to_owned(), "2Asia/Shanghai"),
         (format!("select x as v {letters}"), "default"),
         (format!("select max(x) as v {letters} where false"), "null"),
+        (format!("select x as v {letters} where false"), ""),
     ];
     let locals = [
         typed("IN", "keys", "LIST", r#"["a","b"]"#),

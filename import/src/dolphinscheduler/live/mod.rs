@@ -31,12 +31,10 @@ use self::survey::Survey;
 use super::estate::{Estate, Place};
 use super::export::Code;
 use super::project::Project;
-use super::{Options, schedule, workflow};
+use super::{Options, about_the_whole, schedule, workflow};
 use crate::ledger::Ledger;
-use crate::{Import, Note, Topic, draft};
+use crate::{Import, draft};
 
-/// In the report, what a note on the whole estate is about.
-const WHOLE: &str = "DolphinScheduler";
 /// Lists the commands that apply the namespaces.
 pub const STEPS_FILE: &str = "APPLY.md";
 
@@ -72,7 +70,8 @@ pub fn import(
     let project = project.map_err(Fault::Lasting)?;
     let zone = options.timezone.or_else(|| schedule::shared_zone(survey.workflows.values()));
     let (waiters, early) = (links.waiters(), links.needed_early(&order));
-    let (mut drafts, mut resources, mut steps) = (Vec::new(), Vec::new(), Steps::default());
+    let mut drafts = draft::Drafts::new(catalog);
+    let (mut resources, mut steps) = (Vec::new(), Steps::default());
     for &code in &order {
         let name = Some(namespaces[&code].clone());
         let mut namespace = Namespace::new(&namespaces[&code], code, &survey, &estate, &shared);
@@ -86,7 +85,7 @@ pub fn import(
             if early.contains(member) && !placed.is_copy {
                 steps.add_stand_in(&draft);
             }
-            drafts.push(draft);
+            drafts.add(draft);
         }
         let (documents, unset) = namespace.finish();
         if links.members.contains_key(&code) || !documents.is_empty() {
@@ -96,18 +95,14 @@ pub fn import(
     }
     let mut warnings = std::mem::take(&mut survey.warnings);
     warnings.extend(shared.split_pools(&resources));
-    // Checking the drafts takes as much memory again.
+    let missed = schedule::note_on_missed_ticks(estate.version, survey.workflows.values());
+    drafts.notes.extend(warnings.iter().map(String::as_str).chain(missed).map(about_the_whole));
+    // Writing the drafts takes as much memory again.
     drop(project);
     drop((survey, estate));
 
-    let mut import = draft::finish_with(drafts, resources, catalog);
-    import.report.notes.extend(warnings.iter().map(|message| Note {
-        topic: Topic::Differs,
-        workflow: WHOLE.to_owned(),
-        task: None,
-        message: message.clone(),
-    }));
-    import.files.extend(import.report.files().into_iter().chain(steps.files()));
+    let mut import = drafts.finish(resources);
+    import.files.extend(steps.files());
     Ok((import, warnings))
 }
 

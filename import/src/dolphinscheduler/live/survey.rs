@@ -86,8 +86,12 @@ impl Survey {
             }
             let listed = self.list_workflows(api)?;
             self.workflows.retain(|code, it| listed.contains(&(it.definition.project_code, *code)));
-            let new = Vec::from_iter(listed.into_iter().filter(|it| asked.insert(*it)));
+            let new = Vec::from_iter(listed.iter().copied().filter(|it| asked.insert(*it)));
             if new.is_empty() {
+                let unread = listed.iter().filter(|(_, code)| !self.workflows.contains_key(code));
+                self.warnings.extend(unread.map(|(_, Code(code))| {
+                    format!("the workflow `{code}` is left out: the server lists it, but does not give it")
+                }));
                 return Ok(());
             }
             let read = |&(project, code): &(Code, Code)| {

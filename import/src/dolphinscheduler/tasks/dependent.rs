@@ -114,7 +114,7 @@ fn sensor(groups: &Group<Group<Item>>, scope: &mut Scope) -> Result<Map> {
     }
     scope.supply("the variable `remora-url`, with the address at which workers reach Remora's API");
     scope.supply("the secret `remora-viewer`, with a token of the role `viewer`");
-    scope.remark("only runs in Remora count: backfill or `mark` what ran before the move");
+    scope.differs("only runs in Remora count: backfill or `mark` what ran before the move");
     let env = Map::of("API_URL", Text::expression("vars['remora-url']"))
         .with_some("ON_FAILURE", waits_on.then_some("wait"))
         .with("DEPENDS_ON", conditions);

@@ -103,9 +103,24 @@ fn query(query: String, engine: Engine, scope: &mut Scope) -> Result<String> {
             return Err(format!("the `LIST` output `{}` needs a SELECT on PostgreSQL", list.name));
         }
         scope.differs(
-            "its outputs are the first row's even if there are more, and a NULL leaves one unset",
+            "its outputs are the first row's even if there are more, and a NULL leaves one unset, as does an empty result",
         );
         return Ok(query);
+    }
+    let words = Vec::from_iter(only.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    for Parameter { name, .. } in task.outputs() {
+        // PostgreSQL gives a column's name in lower case, unless it is in quotes.
+        let is_named = only.contains(&format!("\"{name}\""))
+            || words.iter().any(|word| word.to_ascii_lowercase() == *name);
+        if !is_named {
+            scope
+                .differs(format!("it fails unless its query has a column for the output `{name}`"));
+        }
+    }
+    // From 3.2 on, an empty result counts as one row of empty texts.
+    let none = if scope.is_before(3, 2) { "" } else { " when 0 then ''" };
+    if scope.is_since(3, 0) && scope.is_before(3, 1) {
+        scope.differs("an empty result leaves its outputs unset, where 3.0.6 made them empty");
     }
     // Of several rows, only a list is passed on.
     let column = |output: &Parameter| {
@@ -115,7 +130,7 @@ fn query(query: String, engine: Engine, scope: &mut Scope) -> Result<String> {
         } else {
             String::new()
         };
-        format!("case count(*) when 1 then min({value}){several} end as \"{name}\"")
+        format!("case count(*){none} when 1 then min({value}){several} end as \"{name}\"")
     };
     let columns = Vec::from_iter(task.outputs().map(column)).join(",\n  ");
     Ok(format!("select {columns}\nfrom (\n{only}\n) as result"))
