@@ -32,8 +32,11 @@ pub fn default<'a>(task: &Task, output: &'a Parameter) -> &'a str {
     if gives_one_row(task) { "null" } else { &output.value }
 }
 
-/// Up to 3.1, a script's defaults count only if it has set no value at all.
+/// Up to 3.1, a script's defaults count only if it has set no value at all, and a query's never do.
 pub fn unset(scope: &Scope, task: &Task, default: Text, fallback: &Text) -> Text {
+    if scope.is_before(3, 2) && task.task_type == "SQL" && !gives_one_row(task) {
+        return fallback.clone();
+    }
     if !scope.is_before(3, 2) || task.task_type != "SHELL" || default == *fallback {
         return default;
     }

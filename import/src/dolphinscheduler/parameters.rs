@@ -137,8 +137,26 @@ impl Scope<'_> {
                 "`$[{expression}]` is as in an American locale: English names, and weeks from Sunday"
             ));
         }
+        if self.is_of_3_1() && self.has_no_parameters() {
+            self.differs(
+                "its dates are the run's, which 3.1 did not give to a task with no parameters",
+            );
+        }
         let source = format!("$[{expression}]");
         Ok(Value { text: date.text, source, example: date.example, is_from_task: false })
+    }
+
+    fn is_of_3_1(&self) -> bool {
+        self.is_since(3, 1) && self.is_before(3, 2)
+    }
+
+    fn has_no_parameters(&self) -> bool {
+        if !self.workflow.params.is_empty() || self.task.inputs().next().is_some() {
+            return false;
+        }
+        let ancestors = self.graph.ancestors(self.task.code);
+        let mut earlier = self.graph.tasks.iter().filter(|it| ancestors.contains(&it.code));
+        earlier.all(|it| it.outputs().next().is_none())
     }
 
     fn fill_within(&mut self, text: &str, outer: &[Expanding]) -> Result<Value> {
@@ -217,7 +235,7 @@ impl Scope<'_> {
         if self.producers(name).is_empty() {
             return;
         }
-        let rule = if is_switch && is_global && self.is_since(3, 1) && self.is_before(3, 2) {
+        let rule = if is_switch && is_global && self.is_of_3_1() {
             "the global parameter wins over an earlier task's, as it did up to 3.1.8"
         } else if is_switch && is_global && !self.is_release_known() {
             "an earlier task's parameter wins over the global one, as it does from 3.1.9 on"
@@ -237,7 +255,15 @@ impl Scope<'_> {
         levels: &[Level],
         outer: &[Expanding],
     ) -> Result<Option<Value>> {
-        let Some((&level, later)) = levels.split_first() else { return self.built_in(name) };
+        let Some((&level, later)) = levels.split_first() else {
+            let was_filled = outer.iter().any(|it| it.value.starts_with('$'));
+            if self.is_of_3_1() && name.starts_with("system.biz.") && !was_filled {
+                self.differs(format!(
+                    "`${{{name}}}` is filled in, which 3.1 did only in a parameter that starts with `$`"
+                ));
+            }
+            return self.built_in(name);
+        };
         let fill = |scope: &mut Self, value: &str| {
             scope.fill_within(value, &[outer, &[Expanding { name, level, value }]].concat())
         };

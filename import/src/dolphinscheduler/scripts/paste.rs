@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use crate::Result;
 use crate::dolphinscheduler::parameters::Value;
+use crate::dolphinscheduler::placeholder::parts;
 use crate::dolphinscheduler::scope::Scope;
 use crate::text::with_input;
 
@@ -51,5 +52,21 @@ impl Program {
             " || exit\n",
             1,
         )
+    }
+}
+
+/// DolphinScheduler pasted into comments too, where a value's second line became code.
+pub fn note_comment(comment: &str, scope: &mut Scope) {
+    for (text, placeholder) in parts(comment) {
+        let Some(placeholder) = placeholder else { continue };
+        // What a look-up notes is about a value that the task uses.
+        let noted = scope.notes.len();
+        let value = scope.value(placeholder).ok().flatten();
+        scope.notes.truncate(noted);
+        if value.is_some_and(|it| it.example.trim_end().contains('\n')) {
+            scope.differs(format!(
+                "`{text}` stays in its comment, where its later lines ran as code"
+            ));
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Placeholders in Python.
 
-use super::paste::Program;
+use super::paste::{Program, note_comment};
 use crate::Result;
 use crate::dolphinscheduler::parameters::{Value, undefined};
 use crate::dolphinscheduler::placeholder::{Placeholder, parts};
@@ -12,6 +12,7 @@ pub fn translate(script: &str, scope: &mut Scope) -> Result<Program> {
         let is_after_word = program.text.ends_with(char::is_alphanumeric);
         let (taken, translated) = if c == '#' {
             let comment = rest.lines().next().unwrap_or(rest);
+            note_comment(comment, scope);
             (comment.len(), comment.to_owned())
         } else if let Some((text, placeholder)) = Placeholder::at(rest) {
             let (name, value) = (placeholder.name(), scope.required(placeholder)?);

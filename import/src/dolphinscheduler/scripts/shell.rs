@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::paste::Program;
+use super::paste::{Program, note_comment};
 use super::shell_scan::{Found, Quoting, Scan};
 use crate::Result;
 use crate::dolphinscheduler::parameters::{Value, undefined};
@@ -43,6 +43,9 @@ enum Plan {
 
 pub fn translate(script: &str, scope: &mut Scope) -> Result<Program> {
     let scan = Scan::of(script);
+    for comment in &scan.comments {
+        note_comment(comment, scope);
+    }
     let (mut masked, enclosing) = (script.to_owned(), enclosing_references(script));
     for Found { at, text, .. } in &scan.found {
         masked.replace_range(*at..at + text.len(), &"x".repeat(text.len()));

@@ -57,6 +57,7 @@ pub struct Scan<'a> {
     /// The variables that the script sets.
     pub assigned: BTreeSet<&'a str>,
     pub sealed: Vec<SealedDocument>,
+    pub comments: Vec<&'a str>,
     pub is_balanced: bool,
     contexts: Vec<Context>,
     /// They begin on the next line.
@@ -132,6 +133,7 @@ impl<'a> Scan<'a> {
             }
             (Code(_), '#') if before.chars().last().is_none_or(|it| " \t\n;(".contains(it)) => {
                 self.contexts.push(Comment);
+                self.comments.extend(rest.lines().next());
             }
             (Code(_), '\n') => {
                 if let Some(Document { end, is_sealed, word, .. }) = self.documents.pop_front() {
