@@ -1,0 +1,6 @@
+"""The comparison with a real DolphinScheduler. CONTRIBUTING.md says how to run it."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "scripts"))
