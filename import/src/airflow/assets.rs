@@ -68,18 +68,19 @@ impl<'a> Links<'a, '_> {
         // A chain that comes back here finds no schedule.
         self.starts.insert(id, Start::Otherwise);
         let table = &self.dags[id].facts.timetable;
+        let is_paused = self.dags[id].facts.is_paused == Some(true);
         let start = match &table.assets {
             None => Start::Otherwise,
             Some(_) if !table.class.ends_with("TriggeredTimetable") => {
                 Start::Never(format!("it also has the timetable `{}`", table.summary))
             }
-            Some(assets) => self.decide(assets, depth).unwrap_or_else(Start::Never),
+            Some(assets) => self.decide(assets, is_paused, depth).unwrap_or_else(Start::Never),
         };
         self.starts.insert(id, start.clone());
         start
     }
 
-    fn decide(&mut self, assets: &Assets, depth: usize) -> Result<Start<'a>> {
+    fn decide(&mut self, assets: &Assets, is_paused: bool, depth: usize) -> Result<Start<'a>> {
         let groups = self.groups(assets)?;
         let mut is_dated = |group: &BTreeSet<Producer<'a>>| {
             group.len() == 1 && group.iter().all(|it| self.updates_once_a_date(*it, depth))
@@ -90,6 +91,9 @@ impl<'a> Links<'a, '_> {
             ));
         }
         match &groups[..] {
+            [_] if is_paused => {
+                Err("it was paused, and a sub-workflow would run all the same".to_owned())
+            }
             [producers] => Ok(Start::Called(producers.clone())),
             _ => Err("it waits for several, and not each is updated just once a day".to_owned()),
         }

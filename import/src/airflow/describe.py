@@ -34,7 +34,7 @@ Json = Any
 SECRET = {"secret": True}
 SECRET_NAME = re.compile(
     r"(?i)pass(word|wd|phrase)|pwd|secret|token|authoriz|credential|webhook"
-    r"|(api|access|account|private|ssh|signing|encryption|license)[_-]?key"
+    r"|(api|access|account|private|ssh|signing|encryption|license)[._-]?key"
 )
 SECRET_IN_URL = re.compile(r"(?i)://[^/\s:@]*:[^@\s/${]+@|(password|token|secret|key)=[\w%+/-]{4}")
 # The names in a task's code that the importer asks about. No other part of the code is written.
@@ -46,6 +46,7 @@ MENTIONS = {
     *("task_state_store", "asset_state_store", "partition_key", "request_input"),
     *("prev_start_date_success", "prev_end_date_success", "prev_execution_date_success"),
     *("prev_data_interval_start_success", "prev_data_interval_end_success"),
+    *("data_interval_start", "data_interval_end", "xcom_push"),
 }
 # The extras of a connection that hold no secret. Of the others, only the names are written.
 PLAIN_EXTRAS = {
@@ -344,14 +345,17 @@ def reads_clock(path: str) -> bool:
 
 
 class Dag:
-    def __init__(self, dag: Any, store: Store, folder: str) -> None:
+    def __init__(self, dag: Any, store: Store, folder: str, helpers: list[str]) -> None:
         self.dag, self.store, self.folder = dag, store, folder
         self.jinja = dag.get_template_env()
         # A file that reads the clock as it loads has other values tomorrow.
         self.months: set[str] = set()
-        if reads_clock(dag.fileloc):
+        if any(map(reads_clock, [dag.fileloc, *helpers])):
             days = [datetime.now() + timedelta(days=days) for days in (-62, -31, -15, 0, 15, 31)]
-            self.months = {day.strftime(f"%Y{sign}%m") for day in days for sign in ("", *"-/_.")}
+            days += [datetime.now() + timedelta(days=days) for days in (-7, -2, -1, 1)]
+            forms = ["%Y-%m", "%d-%m-%Y", "%m-%d-%Y", "%y-%m-%d"]
+            forms = [form.replace("-", sign) for form in forms for sign in ("", *"-/_.")]
+            self.months = {day.strftime(form) for day in days for form in forms}
 
     def value(self, value: Any, is_template: bool = False, name: str = "") -> Json:
         """JSON in which each object has one key, which says what it is."""
@@ -369,7 +373,7 @@ class Dag:
         if isinstance(value, float) and math.isfinite(value):
             return value
         if isinstance(value, (list, tuple)):
-            return [self.value(it, is_template) for it in value]
+            return [self.value(it, is_template, name) for it in value]
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return {"map": {k: self.value(it, is_template, k) for k, it in value.items()}}
         if isinstance(value, timedelta):
@@ -693,9 +697,11 @@ def describe(folder: str | None, has_database: bool) -> Iterator[Json]:
         dags = sorted(bag.process_file(path), key=lambda it: str(it.dag_id))
         loaded_with, errors = set(store.looked_up), list(bag.import_errors.values())
         store.used |= loaded_with
+        files = {it: getattr(sys.modules[it], "__file__", "") for it in set(sys.modules) - modules}
+        helpers = [file for file in map(str, files.values()) if file.startswith(folder)]
         for dag in dags:
             try:
-                facts = Dag(dag, store, folder).describe(now, loaded_with)
+                facts = Dag(dag, store, folder, helpers).describe(now, loaded_with)
             except Exception as error:
                 errors.append(f"`{dag.dag_id}` cannot be described: {error!r}")
                 continue

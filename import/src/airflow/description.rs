@@ -197,6 +197,13 @@ pub struct Timetable {
     pub stretches: Vec<Stretch>,
 }
 
+impl Timetable {
+    /// In Airflow 2, a run that datasets start has the data intervals of the runs that updated them.
+    pub fn spans_other_runs(&self) -> bool {
+        self.class == "DatasetTriggeredTimetable"
+    }
+}
+
 /// Consecutive runs, as the timetable has listed them.
 #[derive(Deserialize)]
 pub struct Stretch {

@@ -226,6 +226,10 @@ pub fn conditions(scope: &mut Scope, skippers: &[&str]) -> Result<Map> {
     if rule.starts_with("one_") && needs.len() > 1 {
         scope.differs(format!("it waits for all its needs to end, which `{rule}` did not"));
     }
+    let pushes = |id: &String| dag.task(id).is_ok_and(|it| it.mentions.contains("xcom_push"));
+    if when.is_some_and(|it| it != "none_failed") && task.reads.iter().any(pushes) {
+        scope.differs("it does not get the XComs that an earlier task pushed before it failed");
+    }
     let counts_items = ["one_success", "one_done", "all_failed", "all_done_min_one_success"];
     if counts_items.contains(&rule) && needs.iter().any(|it| it.task.is_mapped()) {
         scope.differs(

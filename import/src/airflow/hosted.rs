@@ -53,7 +53,7 @@ const KNOWN: [&str; 19] = [
 ];
 
 /// The mentions that do not stand for something that only Airflow has.
-const HARMLESS: [&str; 4] = ["AirflowSkipException", "99", "self", "conf"];
+const HARMLESS: [&str; 5] = ["AirflowSkipException", "99", "self", "conf", "xcom_push"];
 
 pub const SUPPLY: &str = "Airflow's libraries and the DAG files on the workers: some tasks run from their \
     DAG's file, at the paths in the variables `airflow_python`, `airflow_home` and `airflow_dags`. Such code \
@@ -72,8 +72,11 @@ pub fn is_output(key: &str) -> bool {
 fn check(dag: &Dag, task: &Task) -> Result<()> {
     // Only a partitioned DAG has a partition's key, and elsewhere that is a common name.
     let has_partitions = dag.facts.timetable.class.contains("Partition");
-    let is_harmless =
-        |name: &str| HARMLESS.contains(&name) || name == "partition_key" && !has_partitions;
+    let is_harmless = |name: &str| match name {
+        "partition_key" => !has_partitions,
+        "data_interval_start" | "data_interval_end" => !dag.facts.timetable.spans_other_runs(),
+        _ => HARMLESS.contains(&name),
+    };
     let mut mentions = task.mentions.iter().filter(|it| !is_harmless(it));
     let takes_assets =
         task.is_a("_AssetMainOperator") && (task.mentions.contains("self") || task.is_on("inlets"));

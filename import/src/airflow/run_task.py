@@ -244,7 +244,9 @@ class XComs:
                 indexes = [map_indexes] if isinstance(map_indexes, int) else map_indexes
                 values = [values[it] if 0 <= it < len(values) else MISSING for it in indexes]
             values = [it for it in values if it is not MISSING]
-            found += values or ([None] if self.airflow.is_3 else [])
+            # Airflow 3 gives the default only where it is asked for a map index.
+            nothing = None if map_indexes is None else default
+            found += values or ([nothing] if self.airflow.is_3 else [])
         if not isinstance(task_ids, str):
             return found
         task = self.task.dag.task_dict.get(task_ids)
@@ -478,6 +480,11 @@ def execute(airflow: Airflow, task: Any, context: Any) -> Any:
     while True:
         try:
             return method(context, **arguments)
+        except SystemExit as stop:
+            # Airflow 2 takes `sys.exit(0)` for a return, and Airflow 3 for a failure.
+            if airflow.is_3 or stop.code not in (None, 0):
+                raise
+            return None
         except airflow.error("TaskDeferred") as deferred:
             limit = deferred.timeout
             limit = limit.total_seconds() if isinstance(limit, timedelta) else limit
@@ -516,7 +523,12 @@ def run(airflow: Airflow, flags: argparse.Namespace, outputs: dict[str, str]) ->
         if airflow.is_3 and task._pre_execute_hook:
             task._pre_execute_hook(context)
         task.pre_execute(context)
-        result = execute(airflow, task, context)
+        try:
+            result = execute(airflow, task, context)
+        except airflow.error("AirflowSkipException"):
+            # What it has pushed so far stays, for the tasks that run after a skip.
+            outputs.update(xcoms.outputs(flags.is_read))
+            raise
         if airflow.is_3 and task._post_execute_hook:
             task._post_execute_hook(context, result)
         task.post_execute(context, result)
@@ -564,10 +576,7 @@ def main() -> int:
     outputs: dict[str, str] = {}
     try:
         code = outcome(flags, outputs)
-    # Airflow fails a task that calls `sys.exit` with any code but 0.
     except BaseException as error:
-        if isinstance(error, SystemExit) and not error.code:
-            return 0
         traceback.print_exc()
         outputs["REMORA_ERROR"], code = f"{type(error).__name__}: {error}"[:1000], FAILED
     end = uuid.uuid4().hex

@@ -330,6 +330,11 @@ impl Evaluator<'_, '_> {
             |moment: Moment, format: &str| Term::Stamp(moment, format.to_owned(), name.to_owned());
         let date = if name.ends_with("_nodash") { "%Y%m%d" } else { DATE };
         Ok(match name {
+            "data_interval_start" | "data_interval_end"
+                if dag.facts.timetable.spans_other_runs() =>
+            {
+                return unknown(name);
+            }
             "logical_date" | "data_interval_start" => Term::Time(days(0)?, name.to_owned()),
             "data_interval_end" => Term::Time(timing.end.clone()?, name.to_owned()),
             "ds" | "ds_nodash" | "ts" | "ts_nodash" | "ts_nodash_with_tz" => {

@@ -263,7 +263,8 @@ fn of_delta(table: &Timetable) -> Option<String> {
     })
 }
 
-pub fn original(dag: &Dag) -> Option<Original> {
+/// A workflow with `after` has no ticks, but a take-over must know if it may have been paused.
+pub fn original(dag: &Dag, has_after: bool) -> Option<Original> {
     let table = &dag.timetable;
     let stretch = |it: &super::description::Stretch| original::Stretch {
         after: it.after.0,
@@ -272,7 +273,7 @@ pub fn original(dag: &Dag) -> Option<Original> {
             .collect(),
     };
     let has_ticks = table.stretches.iter().any(|it| !it.ticks.is_empty());
-    (has_ticks && !dag.is_subdag).then(|| Original {
+    (has_ticks && !dag.is_subdag || has_after && dag.is_paused != Some(false)).then(|| Original {
         name: dag.id.clone(),
         is_on: dag.is_paused.map(|is_paused| !is_paused),
         schedule: Schedule::Listed {

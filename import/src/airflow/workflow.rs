@@ -47,7 +47,7 @@ const FORGIVING: [&str; 8] = [
 const SUMMARY_LIMIT_BYTES: usize = 300;
 
 pub fn draft(estate: &Estate, dag: &Dag, supplies: &mut Supplies) -> Workflow {
-    let original = timing::original(dag.facts);
+    let original = timing::original(dag.facts, matches!(dag.start, Start::After(_)));
     let mut workflow = Workflow { name: dag.name.clone(), original, ..Workflow::default() };
     let (skippers, mut names) = (flow::skippers(dag), Names::default());
     dag.order.iter().for_each(|task| _ = names.claim(dag.name_of(&task.id)));

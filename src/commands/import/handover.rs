@@ -1,6 +1,8 @@
 //! Moving schedules from another scheduler and back: `remora workflows take-over`, `hand-back`,
 //! `record` and `enable --from`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use chrono::{NaiveDate, Utc};
 use remora_api_types::{EnableFrom, EnabledFrom, RanElsewhere, RunQuery, operations};
 use remora_core::Timestamp;
@@ -158,27 +160,20 @@ struct HandedBack {
 /// Fails while runs are live, since the old scheduler would not wait for them.
 pub async fn hand_back(selection: Selection, common: Common) -> Result<()> {
     let (members, client) = (estate::read(&selection)?, Client::to(&common.target)?);
-    let mut handed = Vec::new();
-    for member in members.iter().filter(|member| member.workflow.is_some()) {
-        let WorkflowName { namespace, name } = &member.name;
-        let disabled = client.send(operations::disable_workflow(namespace, name)).await?;
-        // An import since the take-over has found the old schedule off.
-        if was_on(member) != Some(false) || disabled.last_run.is_some() {
-            let (workflow, first_tick_left) = (member.name.to_string(), disabled.stopped_at_tick);
-            handed.push(HandedBack { workflow, first_tick_left, live_runs: Vec::new() });
-        }
+    let mut handed = disable(&client, &members, false).await?;
+    let mut live = live_runs_of(&client, &members).await?;
+    // The old scheduler never learns of a live run's success, so what follows that must run here.
+    if live.is_empty() {
+        handed.extend(disable(&client, &members, true).await?);
+        live = live_runs_of(&client, &members).await?;
     }
-    let mut namespaces = Vec::from_iter(members.iter().map(|member| &member.name.namespace));
-    namespaces.dedup();
-    for namespace in namespaces {
-        // The runs that have not ended by a time to come are the live ones.
-        let (namespace, since) = (Some(namespace.clone()), Some("2100-01-01".to_owned()));
-        let query = RunQuery { namespace, since, ..RunQuery::default() };
-        for run in client.list(operations::list_runs(&query), None).await? {
-            let of_run = handed.iter_mut().find(|it| it.workflow == run.workflow.as_str());
-            of_run.into_iter().for_each(|it| it.live_runs.push(run.id));
-        }
+    for it in &mut handed {
+        it.live_runs = live.remove(&it.workflow).unwrap_or_default();
     }
+    for (workflow, live_runs) in live {
+        handed.push(HandedBack { workflow, first_tick_left: None, live_runs });
+    }
+    handed.sort_by(|a, b| a.workflow.cmp(&b.workflow));
     show::data(common.json, &handed, |handed| {
         let row = |HandedBack { workflow, first_tick_left, live_runs }: &HandedBack| {
             let live = (!live_runs.is_empty()).then(|| remora_core::some_of(live_runs));
@@ -189,11 +184,47 @@ pub async fn hand_back(selection: Selection, common: Common) -> Result<()> {
     });
     if handed.iter().any(|it| !it.live_runs.is_empty()) {
         show::aside(
-            "the schedules are disabled, but runs are live: give this again once they have ended",
+            "the schedules are disabled, but runs are live, and `after` may start more: give this again once they have ended",
         );
         return Err(Failure::DidNotSucceed);
     }
     Ok(())
+}
+
+/// Disables either the members that have `after`, or the others. Returns those that were on.
+async fn disable(client: &Client, members: &[Member], with_after: bool) -> Result<Vec<HandedBack>> {
+    let is_meant = |member: &&Member| {
+        member.workflow.as_ref().is_some_and(|it| it.after.is_empty() != with_after)
+    };
+    let mut handed = Vec::new();
+    for member in members.iter().filter(is_meant) {
+        let WorkflowName { namespace, name } = &member.name;
+        let disabled = client.send(operations::disable_workflow(namespace, name)).await?;
+        // An import since the take-over has found the old schedule off.
+        if was_on(member) != Some(false) || disabled.last_run.is_some() {
+            let (workflow, first_tick_left) = (member.name.to_string(), disabled.stopped_at_tick);
+            handed.push(HandedBack { workflow, first_tick_left, live_runs: Vec::new() });
+        }
+    }
+    Ok(handed)
+}
+
+/// By the names of the members that have any.
+async fn live_runs_of(client: &Client, members: &[Member]) -> Result<BTreeMap<String, Vec<RunId>>> {
+    let mut live = BTreeMap::<String, Vec<RunId>>::new();
+    let mut namespaces = Vec::from_iter(members.iter().map(|member| &member.name.namespace));
+    namespaces.dedup();
+    for namespace in namespaces {
+        // The runs that have not ended by a time to come are the live ones.
+        let (namespace, since) = (Some(namespace.clone()), Some("2100-01-01".to_owned()));
+        let query = RunQuery { namespace, since, ..RunQuery::default() };
+        for run in client.list(operations::list_runs(&query), None).await? {
+            live.entry(run.workflow.as_str().to_owned()).or_default().push(run.id);
+        }
+    }
+    let names = BTreeSet::from_iter(members.iter().map(|member| member.name.to_string()));
+    live.retain(|workflow, _| names.contains(workflow));
+    Ok(live)
 }
 
 pub async fn enable_from(workflow: &str, from: Timestamp, common: Common) -> Result<()> {

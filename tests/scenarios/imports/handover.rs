@@ -139,7 +139,10 @@ fn each_date_runs_on_one_side_however_often_it_is_taken_over() {
         cluster.remora(&[&["workflows", "record", "--date", date], flags].concat())
     };
     assert_eq!(record(&date(1), &["held"]).code, Some(1));
-    assert_has(&take_over(&flags).ok(), &["feed      0         0"]);
+    // The follower has stayed on, for the runs that were live.
+    let again = take_over(&flags).ok();
+    assert_has(&again, &["feed      0         0"]);
+    assert_eq!(again.matches("was enabled already").count(), 1);
     let backfill = ["backfill", "feed", "--from", &date(4), "--to", &date(0)];
     assert_has(&cluster.remora(&backfill).stderr, &["made 0 runs"]);
 

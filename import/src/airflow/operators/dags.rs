@@ -28,6 +28,9 @@ pub fn trigger(scope: &mut Scope) -> Result<Map> {
         "openlineage_inject_parent_info",
     ]);
     let target = scope.estate.dag(scope.constant("trigger_dag_id")?.ok_or("it names no DAG")?)?;
+    if target.facts.is_paused == Some(true) {
+        scope.differs("the DAG that it triggers was paused, and now runs all the same");
+    }
     let mut values = conf(scope, target)?;
     let date =
         scope.take("logical_date").or(scope.take("execution_date")).filter(|it| it.is_truthy());

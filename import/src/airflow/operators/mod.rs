@@ -16,8 +16,11 @@ use crate::yaml::Map;
 /// `None` for an operator that is not among them. An error says why this task cannot be one.
 pub fn work(scope: &mut Scope) -> Option<Result<Map>> {
     let task = scope.task;
-    // Airflow never runs these, whatever a subclass defines.
-    if task.is_a("EmptyOperator") && !task.is_mapped() {
+    // Airflow runs a subclass's code only if the task has a callback or an asset.
+    let has_more = ["on_execute_callback", "on_success_callback", "inlets"];
+    let has_more = !task.outlets.is_empty() || has_more.iter().any(|it| task.is_on(it));
+    let runs_code = has_more && !task.overrides.is_empty();
+    if task.is_a("EmptyOperator") && !task.is_mapped() && !runs_code {
         return Some(Ok(Map::of("assert", true)));
     }
     let convert = match &**task.classes.first()? {

@@ -10,8 +10,20 @@ use crate::text::Text;
 use crate::yaml::Map;
 
 /// Their values depend on the session's time zone.
-const CLOCKS: [&str; 6] =
-    ["now(", "current_date", "current_time", "curdate(", "localtime", "timestamptz"];
+const CLOCKS: [&str; 12] = [
+    "now(",
+    "current_date",
+    "current_time",
+    "curdate(",
+    "curtime(",
+    "sysdate(",
+    "localtime",
+    "timestamptz",
+    "_timestamp(",
+    "from_unixtime(",
+    "'today'",
+    "'yesterday'",
+];
 
 pub fn query(scope: &mut Scope) -> Result<Map> {
     scope.ignore(&[
