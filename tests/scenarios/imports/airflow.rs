@@ -172,6 +172,21 @@ fn operators_settings_and_links_are_written_out_and_doubts_are_reported() {
 }
 
 #[test]
+fn assets_do_not_start_a_dag_that_was_paused() {
+    let home = scratch();
+    let paused = recorded("airflow2.jsonl").replace("\"is_paused\":null", "\"is_paused\":true");
+    import(home.path(), KIND, &paused, &[]);
+    let originals = written(home.path(), "ORIGINALS.jsonl");
+    let follower = originals.lines().find(|it| it.contains("\"after_orders\"")).unwrap();
+    assert_has(follower, &["\"is_on\":false"]);
+    assert!(!written(home.path(), "frequent.yaml").contains("after_either"));
+    assert_has(
+        &written(home.path(), "NOTES.jsonl"),
+        &["a sub-workflow would run all the same", "the DAG that it triggers was paused"],
+    );
+}
+
+#[test]
 fn a_description_that_is_not_whole_writes_nothing() {
     let home = scratch();
     let (home, whole) = (home.path(), recorded("airflow3.jsonl"));
