@@ -131,6 +131,11 @@ fn note_text(found: &Found, value: &Value, scope: &mut Scope) {
                 "the items of `{text}` keep their quotes, which bash removed there"
             ));
         }
+        None if loses_quotes && value.is_from_task && text.ends_with(".response}") => {
+            scope.differs(format!(
+                "the JSON in `{text}` keeps its quotes, which bash removed there"
+            ));
+        }
         Some("VARCHAR") => {
             scope
                 .remark(format!("`{text}` is text, even if an earlier task puts shell code in it"));
