@@ -122,12 +122,23 @@ fn mask(text: &str) {
 }
 
 fn crontab(text: &str) {
-    let options = crontab::Options { format: None, timezone: None };
+    let options = crontab::Options {
+        format: None,
+        is_installed: false,
+        daemon: None,
+        timezone: None,
+        now: NOW,
+    };
     crontab::import(text, &options, &CATALOG).iter().for_each(assert_valid);
 }
 
 fn export(text: &str) {
-    let options = dolphinscheduler::Options { params: BTreeMap::new(), timezone: None, now: NOW };
+    let options = dolphinscheduler::Options {
+        params: BTreeMap::new(),
+        timezone: None,
+        release: None,
+        now: NOW,
+    };
     let import =
         Export::read(text).and_then(|it| dolphinscheduler::import(vec![it], &options, &CATALOG));
     import.iter().for_each(assert_valid);

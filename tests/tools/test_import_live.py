@@ -134,7 +134,7 @@ def test_each_version_is_read_with_all_that_an_export_lacks(version, tmp_path):
     )
     has(out["APPLY.md"], "remora secret set ware-house-password --namespace Sales-team")
     has(out["REPORT.md"], "sslpassword", "pager script", "schedule is off there")
-    assert ("catchup: none" in out["REPORT.md"]) == ((3, 0) <= mock.version < (3, 2))
+    assert ("--release" in out["REPORT.md"]) == ((3, 0) <= mock.version < (3, 2))
     [jar] = (out.path / "Sales-team/files").rglob("job.jar")
     assert jar.read_bytes() == JAR
     if mock.version >= (3, 0):

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::export::{Code, Resource};
+use super::release::Release;
 use crate::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +33,10 @@ impl fmt::Display for Version {
 
 #[derive(Default)]
 pub struct Estate {
+    /// The running server's. `None` for exports.
     pub version: Option<Version>,
+    /// The one that the user has named.
+    pub release: Option<Release>,
     /// Whether something may be there that the token does not see.
     pub is_partial: bool,
     /// Where each workflow is written: first in its own project's namespace, and then as a copy in

@@ -27,6 +27,7 @@ mod zone;
 use std::collections::BTreeMap;
 
 pub use export::Export;
+pub use release::Release;
 use remora_core::Timestamp;
 use remora_core::workflow::Catalog;
 use remora_core::zone::Tz;
@@ -40,17 +41,18 @@ pub struct Options {
     pub params: BTreeMap<String, String>,
     /// For the workflows whose schedule names none, if the caller knows it.
     pub timezone: Option<Tz>,
+    pub release: Option<Release>,
     pub now: Timestamp,
 }
 
 /// Workflows find each other across the exports.
 pub fn import(exports: Vec<Export>, options: &Options, catalog: &Catalog) -> Result<Import> {
-    let estate = Estate::default();
+    let estate = Estate { release: options.release, ..Estate::default() };
     let workflows = exports.iter().flat_map(|export| &export.0);
     let project = Project::new(workflows.clone(), &estate, &options.params)?;
     let timezone = options.timezone.or_else(|| schedule::shared_zone(workflows.clone()));
     let mut drafts = draft::Drafts::new(catalog);
-    drafts.notes.extend(schedule::note_on_missed_ticks(None, workflows).map(about_the_whole));
+    drafts.notes.extend(release::note(&estate, workflows).map(about_the_whole));
     for it in &project.workflows {
         let mut draft = workflow::draft(&project, it, timezone, options.now);
         draft.notes.extend(surroundings::lacking_in(it.export));

@@ -5,8 +5,8 @@ use remora_core::schedule::{Cron, ScheduleError, parse_time};
 use remora_core::zone::Tz;
 
 use super::cron;
-use super::estate::Version;
 use super::export::{Schedule, Workflow};
+use super::release::{Release, catchup};
 use super::zone::zone;
 use crate::original::{self, Original};
 use crate::yaml::Map;
@@ -46,7 +46,13 @@ pub fn original(workflow: &Workflow, usual_zone: Option<Tz>) -> Option<Original>
     Some(Original { name: workflow.definition.name.clone(), is_on: None, schedule })
 }
 
-pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: &mut Notes) -> Map {
+pub fn keys(
+    workflow: &Workflow,
+    release: Option<Release>,
+    usual_zone: Option<Tz>,
+    now: Timestamp,
+    notes: &mut Notes,
+) -> Map {
     let mut differs = |message: String| notes.push((Topic::Differs, message));
     let kind = workflow.definition.execution_type.as_deref();
     let overlap = match kind {
@@ -66,9 +72,8 @@ pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: 
     let mut keys = Map::default();
     if let Some(schedule) = &workflow.schedule {
         match ticks(schedule, zone, now) {
-            // Version 2.0, which has no such type, skips missed ticks.
             Ok(ticks) => {
-                let catchup = if kind.is_some() { "all" } else { "none" };
+                let catchup = catchup(release, workflow);
                 keys.set("schedule", ticks.with("catchup", catchup).with("overlap", overlap));
                 keys.set("starts_disabled", true);
                 note_on_clock_changes(workflow, zone, now).into_iter().for_each(&mut differs);
@@ -89,22 +94,6 @@ pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: 
     }
     keys.with_some("max_active_runs", (overlap != "allow").then_some(1))
         .with_some("deadline", (minutes > 0).then(|| format!("{minutes}m")))
-}
-
-/// Within 3.0 and 3.1, the patch release decides what becomes of a missed tick, and neither the API
-/// nor an export names that. So these get the rule of their last patch, which 3.2 has too.
-pub fn note_on_missed_ticks<'a>(
-    version: Option<Version>,
-    mut workflows: impl Iterator<Item = &'a Workflow>,
-) -> Option<&'static str> {
-    let is_in_doubt = |workflow: &Workflow| match version {
-        Some(version) => version.is_at_least(3, 0) && !version.is_at_least(3, 2),
-        None => workflow.definition.execution_type.is_some() && !workflow.has_keys_of_3_3,
-    };
-    workflows.any(|it| it.schedule.is_some() && is_in_doubt(it)).then_some(
-        "schedules run every missed tick, which some releases did not: for 3.0.0, 3.0.1 and 3.1.0 to \
-         3.1.4 write `catchup: none`, and for 3.0.2 to 3.0.4 `catchup: latest`",
-    )
 }
 
 fn note_on_clock_changes(workflow: &Workflow, timezone: Tz, now: Timestamp) -> Option<String> {

@@ -13,7 +13,7 @@ const WITHOUT_PROCESS: [&str; 5] = ["SQL", "PROCEDURE", "HTTP", "K8S", "REMOTESH
 const UNSEEN: &str = "is gone, or the token does not see it";
 
 impl<'a> Scope<'a> {
-    fn estate(&self) -> &'a Estate {
+    pub(super) fn estate(&self) -> &'a Estate {
         self.project.estate
     }
 

@@ -41,7 +41,13 @@ pub fn draft(
     let description = Some(definition.description.trim()).filter(|it| !it.is_empty());
     let keys = Map::default()
         .with_some("description", description)
-        .and(schedule::keys(workflow.export, usual_zone, now, &mut draft.notes))
+        .and(schedule::keys(
+            workflow.export,
+            project.estate.release,
+            usual_zone,
+            now,
+            &mut draft.notes,
+        ))
         .with("params", params(workflow, &mut draft.notes));
 
     let (mut layout, zone) =

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use remora_core::zone::Tz;
+use remora_import::dolphinscheduler::Release;
 
 use super::{Target, timezone};
 use crate::cli::values;
@@ -21,6 +22,9 @@ pub struct Flags {
     /// The time zone for schedules that name none [default: that of the other schedules, or UTC]
     #[arg(long, value_parser = timezone)]
     pub timezone: Option<Tz>,
+    /// Its release, such as 3.1.9, since their rules differ [default: as much as the API or the exports show]
+    #[arg(long)]
+    pub release: Option<Release>,
     #[command(flatten)]
     pub target: Target,
 }

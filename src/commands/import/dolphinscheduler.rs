@@ -16,9 +16,9 @@ use crate::failure::{Failure, Result, cannot, cannot_at};
 use crate::show;
 
 pub fn import(flags: Flags, catalog: &Catalog) -> Result<()> {
-    let Flags { files, live, params, timezone, target } = flags;
+    let Flags { files, live, params, timezone, release, target } = flags;
     let (params, now) = (params.into_iter().collect(), chrono::Utc::now());
-    let options = Options { params, timezone, now };
+    let options = Options { params, timezone, release, now };
     if let Some(url) = &live.url {
         return import_live(url, &live, &options, &target, catalog);
     }

@@ -55,6 +55,25 @@ echo 'late #{setValue(PATH=${region})}'"##;
 }
 
 #[test]
+fn the_named_release_decides_what_becomes_of_missed_ticks() {
+    let flow = workflow(1, "w", vec![shell(1, "t", "true")], &[]);
+    let export = json!([flow.with_schedule(json!({"crontab": "0 0 4 * * ? *"}))]).to_string();
+    for (release, catchup) in
+        [("3.0.1", "none"), ("3.0.4", "latest"), ("3.1.4", "none"), ("3.1.5", "all")]
+    {
+        let home = scratch();
+        let report = import(home.path(), "dolphinscheduler", &export, &["--release", release]);
+        assert_has(&written(home.path(), "w.yaml"), &[&format!("catchup: {catchup}\n")]);
+        assert!(!report.contains("--release"), "{report}");
+    }
+    let home = scratch();
+    super::try_import(home.path(), "dolphinscheduler", &export, &["--release", "3.1"])
+        .fails(2, &["in full"]);
+    let report = import(home.path(), "dolphinscheduler", &export, &[]);
+    assert_has(&report, &["rules of release 3.2", "--release"]);
+}
+
+#[test]
 fn a_branch_fails_or_rejoins_as_it_did() {
     let cluster = Cluster::new();
     let (_master, _host) = (cluster.master(0), cluster.worker("w1"));

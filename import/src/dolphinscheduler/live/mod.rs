@@ -28,10 +28,10 @@ use self::namespace::Namespace;
 use self::shared::Shared;
 use self::steps::Steps;
 use self::survey::Survey;
-use super::estate::{Estate, Place};
+use super::estate::{Estate, Place, Version};
 use super::export::Code;
 use super::project::Project;
-use super::{Options, about_the_whole, schedule, workflow};
+use super::{Options, about_the_whole, release, schedule, workflow};
 use crate::ledger::Ledger;
 use crate::{Import, draft};
 
@@ -49,12 +49,21 @@ pub fn import(
 ) -> Result<(Import, Vec<String>), Fault> {
     let api = Api::new(server);
     let mut survey = Survey::take(&api, picked)?;
+    // The API of 3.4 can look like that of 3.3.
+    let api_of = |version: Version| version.min(Version { major: 3, minor: 3 });
+    if let Some(named) = options.release.filter(|it| api_of(it.version) != api_of(survey.version)) {
+        let (named, found) = (named.version, survey.version);
+        return Err(Fault::Lasting(format!(
+            "--release says {named}, but its API is that of {found}"
+        )));
+    }
     let namespaces = name_namespaces(&survey, ledger)?;
     let links = Links::new(&survey.workflows);
     let order = order(&mut survey, &links, picked, |code| ledger.has_folder(&namespaces[&code]));
 
     let mut estate = Estate {
         version: Some(survey.version),
+        release: options.release,
         is_partial: survey.is_partial,
         places: places(&survey, &links, &namespaces, ledger),
         tenants: inherited::tenants(&survey),
@@ -95,7 +104,7 @@ pub fn import(
     }
     let mut warnings = std::mem::take(&mut survey.warnings);
     warnings.extend(shared.split_pools(&resources));
-    let missed = schedule::note_on_missed_ticks(estate.version, survey.workflows.values());
+    let missed = release::note(&estate, survey.workflows.values());
     drafts.notes.extend(warnings.iter().map(String::as_str).chain(missed).map(about_the_whole));
     // Writing the drafts takes as much memory again.
     drop(project);
