@@ -6,6 +6,7 @@ use remora_core::zone::Tz;
 
 use super::cron;
 use super::export::{Schedule, Workflow};
+use super::release::{Release, catchup};
 use super::zone::zone;
 use crate::original::{self, Original};
 use crate::yaml::Map;
@@ -45,7 +46,13 @@ pub fn original(workflow: &Workflow, usual_zone: Option<Tz>) -> Option<Original>
     Some(Original { name: workflow.definition.name.clone(), is_on: None, schedule })
 }
 
-pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: &mut Notes) -> Map {
+pub fn keys(
+    workflow: &Workflow,
+    release: Option<Release>,
+    usual_zone: Option<Tz>,
+    now: Timestamp,
+    notes: &mut Notes,
+) -> Map {
     let mut differs = |message: String| notes.push((Topic::Differs, message));
     let kind = workflow.definition.execution_type.as_deref();
     let overlap = match kind {
@@ -65,9 +72,8 @@ pub fn keys(workflow: &Workflow, usual_zone: Option<Tz>, now: Timestamp, notes: 
     let mut keys = Map::default();
     if let Some(schedule) = &workflow.schedule {
         match ticks(schedule, zone, now) {
-            // Version 2.0, which has no such type, skips missed ticks.
             Ok(ticks) => {
-                let catchup = if kind.is_some() { "all" } else { "none" };
+                let catchup = catchup(release, workflow);
                 keys.set("schedule", ticks.with("catchup", catchup).with("overlap", overlap));
                 keys.set("starts_disabled", true);
                 note_on_clock_changes(workflow, zone, now).into_iter().for_each(&mut differs);

@@ -28,15 +28,13 @@ use self::namespace::Namespace;
 use self::shared::Shared;
 use self::steps::Steps;
 use self::survey::Survey;
-use super::estate::{Estate, Place};
+use super::estate::{Estate, Place, Version};
 use super::export::Code;
 use super::project::Project;
-use super::{Options, schedule, workflow};
+use super::{Options, about_the_whole, release, schedule, workflow};
 use crate::ledger::Ledger;
-use crate::{Import, Note, Topic, draft};
+use crate::{Import, draft};
 
-/// In the report, what a note on the whole estate is about.
-const WHOLE: &str = "DolphinScheduler";
 /// Lists the commands that apply the namespaces.
 pub const STEPS_FILE: &str = "APPLY.md";
 
@@ -51,12 +49,21 @@ pub fn import(
 ) -> Result<(Import, Vec<String>), Fault> {
     let api = Api::new(server);
     let mut survey = Survey::take(&api, picked)?;
+    // The API of 3.4 can look like that of 3.3.
+    let api_of = |version: Version| version.min(Version { major: 3, minor: 3 });
+    if let Some(named) = options.release.filter(|it| api_of(it.version) != api_of(survey.version)) {
+        let (named, found) = (named.version, survey.version);
+        return Err(Fault::Lasting(format!(
+            "--release says {named}, but its API is that of {found}"
+        )));
+    }
     let namespaces = name_namespaces(&survey, ledger)?;
     let links = Links::new(&survey.workflows);
     let order = order(&mut survey, &links, picked, |code| ledger.has_folder(&namespaces[&code]));
 
     let mut estate = Estate {
         version: Some(survey.version),
+        release: options.release,
         is_partial: survey.is_partial,
         places: places(&survey, &links, &namespaces, ledger),
         tenants: inherited::tenants(&survey),
@@ -72,7 +79,8 @@ pub fn import(
     let project = project.map_err(Fault::Lasting)?;
     let zone = options.timezone.or_else(|| schedule::shared_zone(survey.workflows.values()));
     let (waiters, early) = (links.waiters(), links.needed_early(&order));
-    let (mut drafts, mut resources, mut steps) = (Vec::new(), Vec::new(), Steps::default());
+    let mut drafts = draft::Drafts::new(catalog);
+    let (mut resources, mut steps) = (Vec::new(), Steps::default());
     for &code in &order {
         let name = Some(namespaces[&code].clone());
         let mut namespace = Namespace::new(&namespaces[&code], code, &survey, &estate, &shared);
@@ -86,7 +94,7 @@ pub fn import(
             if early.contains(member) && !placed.is_copy {
                 steps.add_stand_in(&draft);
             }
-            drafts.push(draft);
+            drafts.add(draft);
         }
         let (documents, unset) = namespace.finish();
         if links.members.contains_key(&code) || !documents.is_empty() {
@@ -96,18 +104,14 @@ pub fn import(
     }
     let mut warnings = std::mem::take(&mut survey.warnings);
     warnings.extend(shared.split_pools(&resources));
-    // Checking the drafts takes as much memory again.
+    let missed = release::note(&estate, survey.workflows.values());
+    drafts.notes.extend(warnings.iter().map(String::as_str).chain(missed).map(about_the_whole));
+    // Writing the drafts takes as much memory again.
     drop(project);
     drop((survey, estate));
 
-    let mut import = draft::finish_with(drafts, resources, catalog);
-    import.report.notes.extend(warnings.iter().map(|message| Note {
-        topic: Topic::Differs,
-        workflow: WHOLE.to_owned(),
-        task: None,
-        message: message.clone(),
-    }));
-    import.files.extend(import.report.files().into_iter().chain(steps.files()));
+    let mut import = drafts.finish(resources);
+    import.files.extend(steps.files());
     Ok((import, warnings))
 }
 
