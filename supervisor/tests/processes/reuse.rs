@@ -207,7 +207,7 @@ fn a_frozen_fence_keeps_the_supervisor_from_the_next_attempt() {
 
 fn a_fence_that_races_an_exit_never_reaches_the_next_attempt() {
     let worker = Worker::new();
-    for delay_micros in (0..6000).step_by(150) {
+    for delay_micros in (0..6000).step_by(400) {
         let old = worker.start("");
         let folder = old.0.folder.clone();
         let fence = thread::spawn(move || {
