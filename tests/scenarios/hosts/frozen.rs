@@ -118,10 +118,16 @@ fn a_freeze_of_the_only_master_uses_up_no_lease() {
 
 #[test]
 fn a_master_that_freezes_with_a_runs_lock_loses_it() {
+    // To count a pool's slots, a batch writes before it is ready to commit.
+    freeze_while_writing("needs: [first], pool: one");
+}
+
+fn freeze_while_writing(keys_of_work: &str) {
     let cluster = Cluster::with_room_for(2);
     let mut frozen = cluster.master(0);
     let _host = cluster.worker("w1");
-    let run = cluster.start("job", &gated(&[("first", ""), ("work", "needs: [first]")]));
+    cluster.apply("one", "{kind: pool, name: one, slots: 1}");
+    let run = cluster.start("job", &gated(&[("first", ""), ("work", keys_of_work)]));
     cluster.marks.started("first", 1);
     let query = |sql: &str| cluster.postgres.query(sql);
     let locks = |condition: &str| {
@@ -203,6 +209,12 @@ fn work_that_finished_out_of_reach_is_not_repeated_if_no_other_worker_took_it() 
 
 mod slow {
     use super::*;
+
+    #[test]
+    #[ignore = "slow"]
+    fn what_a_frozen_master_has_committed_is_ordered_by_another() {
+        freeze_while_writing("needs: [first]");
+    }
 
     #[test]
     #[ignore = "slow"]
