@@ -15,7 +15,7 @@ tasks:
 "#;
 
 #[test]
-fn exports_add_no_statement_to_a_commit_and_a_server_that_hangs_loses_only_the_oldest() {
+fn exports_add_no_round_trip_to_a_commit_and_a_server_that_hangs_loses_only_the_oldest() {
     let cluster = Cluster::new();
     let count = |sink: &str| {
         cluster.postgres.query(&format!("select count(*) from exports where sink = '{sink}'"))
