@@ -85,5 +85,5 @@ impl Feature {
 
 /// Whether a task gives a built-in plugin one of these settings.
 fn has_setting(task: &Task, plugin: &str, keys: &[&str]) -> bool {
-    task.uses == plugin && keys.iter().any(|key| task.inputs.with.contains_key(*key))
+    task.uses == plugin && keys.iter().any(|key| task.inputs.with.contains_key(key))
 }
