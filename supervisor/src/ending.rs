@@ -118,6 +118,12 @@ impl Folder {
         if let Some(tree) = &mut tree {
             // The kill goes ahead without this record too.
             let _ = self.abort_if_session_lives(tree);
+            // Only its supervisor can kill such a tree, and does once it has woken and read the verdict.
+            if matches!(verdict, EndRecord::Killed) && tree.is_out_of_sight().unwrap_or(false) {
+                let _ = self.wake_by_remark(
+                    "a fence cannot see the task's processes, and asks their supervisor to kill them",
+                );
+            }
         }
         // Opened before the kill, since a pipe's contents go with the last process that holds it.
         let mut copier = LogCopier::for_outsider(self);

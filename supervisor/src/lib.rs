@@ -86,7 +86,8 @@
 //!   attempt through, syncs the folder, and ends. That end is how a later worker waits for it.
 //! - **No lost request, and no polling.** Whoever writes `stop` takes a hold and wakes the supervisor
 //!   both before and after. A supervisor that wakes under a hold polls until the hold has gone, so it
-//!   finds the record even if the writer dies right after writing it.
+//!   finds the record even if the writer dies right after writing it. A fence that cannot see the
+//!   tree, as from another PID namespace, wakes the supervisor with a line in the log's pipe.
 //!
 //! # Work outside the tree
 //!

@@ -1,7 +1,7 @@
 //! An attempt's log: the pipe that feeds it, the hole that bounds it, and reading around the hole.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
@@ -144,6 +144,13 @@ fn open_no_follow(path: &Path, flags: OFlags) -> io::Result<File> {
 }
 
 impl Folder {
+    /// Adds a line to the log by way of the pipe, which wakes a supervisor that no signal can reach.
+    /// Never waits: a full pipe has woken it already.
+    pub(crate) fn wake_by_remark(&self, text: &str) -> io::Result<()> {
+        let mut pipe = open_no_follow(&self.pipe_path(), OFlags::RDWR | OFlags::NONBLOCK)?;
+        pipe.write_all(format!("remora: {text}\n").as_bytes())
+    }
+
     /// Reads up to `limit` bytes at `from`, or nothing at the log's end if it is shorter than that.
     /// A missing log is empty.
     ///

@@ -115,9 +115,20 @@ impl Tree {
     }
 
     pub fn is_gone(&mut self) -> io::Result<bool> {
-        Ok(!self.supervisor.is_alive()?
-            && self.living()?.is_empty()
-            && !self.markers.as_ref().map_or(Ok(false), Markers::are_in_use)?)
+        Ok(self.shows_nobody()? && !self.has_markers_in_use()?)
+    }
+
+    /// Whether it lives although no member can be found, as from another PID namespace.
+    pub fn is_out_of_sight(&mut self) -> io::Result<bool> {
+        Ok(self.shows_nobody()? && self.has_markers_in_use()?)
+    }
+
+    fn shows_nobody(&mut self) -> io::Result<bool> {
+        Ok(!self.supervisor.is_alive()? && self.living()?.is_empty())
+    }
+
+    fn has_markers_in_use(&self) -> io::Result<bool> {
+        self.markers.as_ref().map_or(Ok(false), Markers::are_in_use)
     }
 
     /// Sends SIGTERM to every member, as if at one instant.

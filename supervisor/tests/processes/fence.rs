@@ -23,6 +23,7 @@ crate::trials![
     a_fence_racing_a_start_leaves_nothing_running,
     concurrent_fences_agree,
     the_supervisor_finishes_the_work_of_a_fence_that_died,
+    the_supervisor_kills_a_silent_task_for_a_fence_that_cannot_see_it,
     a_tree_that_died_unseen_has_vanished,
     bystanders_are_spared,
     a_reboot_confirms_death,
@@ -207,6 +208,19 @@ fn the_supervisor_finishes_the_work_of_a_fence_that_died() {
     attempt.plant("end", r#""Killed""#);
     await_end(supervisor);
     assert_eq!(attempt.folder.probe().unwrap(), Some(Ending::Killed));
+}
+
+fn the_supervisor_kills_a_silent_task_for_a_fence_that_cannot_see_it() {
+    let attempt = Attempt::new();
+    let _supervisor = attempt.start("echo $$ > task; exec sleep 600");
+    let task = attempt.process("task");
+    // A fence looks at no process that is older than the supervisor. So it finds only the lock, as it
+    // would from another PID namespace.
+    attempt.rewrite_start(|start| start["supervisor"]["start_ticks"] = u64::MAX.into());
+
+    assert_eq!(attempt.folder.fence().unwrap(), Ending::Killed);
+    assert!(task.has_ended());
+    assert!(attempt.log().contains("a fence cannot see the task's processes"));
 }
 
 /// An attempt whose supervisor and task were killed.
