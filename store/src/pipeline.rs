@@ -118,16 +118,19 @@ impl Pipeline {
             let number = *prepared.0.entry(text).or_insert(next);
             if number == next {
                 // The text may end with a comment.
-                message.add(
-                    &format!("PREPARE step_{number}({}) AS {text}\n", types.join(", ")),
-                    false,
-                );
+                let types = in_parentheses(&types.join(", "));
+                message.add(&format!("PREPARE step_{number}{types} AS {text}\n"), false);
             }
-            message.add(&format!("EXECUTE step_{number}({literals})"), true);
+            message.add(&format!("EXECUTE step_{number}{}", in_parentheses(&literals)), true);
         }
         message.send(db, &mut replies).await?;
         Ok(Replies(replies))
     }
+}
+
+/// PostgreSQL refuses empty parentheses, so a statement without arguments gets none.
+fn in_parentheses(list: &str) -> String {
+    if list.is_empty() { String::new() } else { format!("({list})") }
 }
 
 /// A list of statements, as one text.

@@ -189,6 +189,7 @@ fn a_large_run_is_admitted_released_cancelled_and_retried_in_steps_that_outlive_
     // It ranks behind the large run's tasks, which are still in the queue.
     cluster.start("quick", &QUICK.replace("{run:", "{priority: -1, run:")).ends("succeeded");
     assert_eq!((count(&run, "state = 'cancelled'"), count(&run, "state = 'running'")), (1, 0));
+    assert_eq!(postgres.query("table commit_failures"), "");
     assert!(run.until_waiting("t600", "stop").contains("its turn to be cancelled"));
 
     master.kill();
