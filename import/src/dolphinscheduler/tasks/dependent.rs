@@ -69,7 +69,8 @@ pub fn dependent(scope: &mut Scope) -> Result<Work> {
     if !waits.is_empty() {
         scope.differs(
             "it waits until each tick of its period has succeeded in Remora, and does not fail when one \
-             fails: backfill or `mark` what ran before the move",
+             fails: that includes ticks still to come, so a wait for today's hourly runs lasts until 23:00. \
+             Record what ran before the move with `remora workflows record`",
         );
     }
     Ok(Work::Waits { waits, own_tasks })
@@ -114,7 +115,7 @@ fn sensor(groups: &Group<Group<Item>>, scope: &mut Scope) -> Result<Map> {
     }
     scope.supply("the variable `remora-url`, with the address at which workers reach Remora's API");
     scope.supply("the secret `remora-viewer`, with a token of the role `viewer`");
-    scope.differs("only runs in Remora count: backfill or `mark` what ran before the move");
+    scope.differs("only runs in Remora count: record earlier ones with `remora workflows record`");
     let env = Map::of("API_URL", Text::expression("vars['remora-url']"))
         .with_some("ON_FAILURE", waits_on.then_some("wait"))
         .with("DEPENDS_ON", conditions);
