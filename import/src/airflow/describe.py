@@ -22,11 +22,13 @@ import math
 import os
 import re
 import sys
+import time
 import traceback
 import types
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta, timezone
 from typing import Any
+from unittest import mock
 
 FORMAT = 1
 TICKS = 20
@@ -60,6 +62,9 @@ SETTINGS = [
     ("scheduler", "create_cron_data_intervals"),
     ("scheduler", "create_delta_data_intervals"),
 ]
+# Each field of a date and of a time has another value this much later.
+LATER = timedelta(days=400, hours=13, minutes=31, seconds=17)
+VARYING = {"other": "value that its file makes anew whenever it loads"}
 # What Airflow passes to every constructor by itself.
 PLUMBING = {"self", "task_id", "dag", "task_group", "default_args", "params", "dag_id"}
 
@@ -342,6 +347,77 @@ def reads_clock(path: str) -> bool:
     with contextlib.suppress(OSError), open(path, errors="replace") as file:
         return bool(re.search(r"\b(now|utcnow|today|yesterday|tomorrow|strftime)\(", file.read()))
     return True
+
+
+@contextlib.contextmanager
+def later_clock() -> Iterator[None]:
+    """Puts Python's clocks forward. Dates and times keep their real classes."""
+    clocks: Any = sys.modules["datetime"]
+    real_time, real_local, real_utc = time.time, time.localtime, time.gmtime
+    real_format = time.strftime
+
+    def later() -> float:
+        return real_time() + LATER.total_seconds()
+
+    def stand_in(real: Any, **readers: Any) -> Any:
+        class Meta(type):
+            def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+                return real(*args, **kwargs)
+
+            def __instancecheck__(cls, thing: Any) -> bool:
+                return isinstance(thing, real)
+
+            def __subclasscheck__(cls, other: type) -> bool:
+                return issubclass(other, real)
+
+        return Meta(real.__name__, (real,), {k: staticmethod(v) for k, v in readers.items()})
+
+    def now(tz: Any = None) -> datetime:
+        return datetime.fromtimestamp(later(), tz)
+
+    def utcnow() -> datetime:
+        return now(timezone.utc).replace(tzinfo=None)
+
+    classes = {
+        "datetime": stand_in(datetime, now=now, today=now, utcnow=utcnow),
+        "date": stand_in(clocks.date, today=lambda: now().date()),
+    }
+    functions: dict[str, Any] = {
+        "time": later,
+        "time_ns": lambda: int(later() * 1e9),
+        "localtime": lambda at=None: real_local(later() if at is None else at),
+        "gmtime": lambda at=None: real_utc(later() if at is None else at),
+        "strftime": lambda form, at=None: real_format(form, at or real_local(later())),
+    }
+    with mock.patch.multiple(clocks, **classes), mock.patch.multiple(time, **functions):
+        yield
+
+
+def mark_varying(facts: Json, later: Json | None) -> None:
+    """Takes out the values in which a DAG differs from itself as loaded under another clock."""
+
+    def mark(values: Json, others: Json) -> None:
+        # A task's own bounds are reported whatever they are.
+        for name in {*values, *others} - {"start_date", "end_date"}:
+            if values.get(name) != others.get(name):
+                values[name] = VARYING
+
+    def mark_params(owner: Json, other: Json) -> None:
+        for name, param in owner.get("params", {}).items():
+            mark(param, other.get("params", {}).get(name, {}))
+
+    if not later or later["graph"] != facts["graph"]:
+        facts["is_unsteady"] = True
+    tasks = {it["id"]: it for it in later["tasks"]} if later else {}
+    for task in (it for it in facts["tasks"] if it["id"] in tasks):
+        other = tasks[task["id"]]
+        mark_params(task, other)
+        for part in {"arguments", "common"} & {*task, *other}:
+            mark(task.setdefault(part, {}), other.get(part, {}))
+        if any(task.get(part) != other.get(part) for part in ("classes", "expands")):
+            facts["is_unsteady"] = True
+    if later:
+        mark_params(facts, later)
 
 
 class Dag:
@@ -690,36 +766,47 @@ def describe(folder: str | None, has_database: bool) -> Iterator[Json]:
         }
     }
     new_bag = load("airflow.dag_processing.dagbag:DagBag", "airflow.models.dagbag:DagBag")
-    seen: dict[str, tuple[int, str]] = {}
-    for path in sorted(load("airflow.utils.file:list_py_file_paths")(folder)):
-        store.looked_up, store.revealed, store.queries = set(), set(), 0
+
+    def read(path: str, clock: Any) -> tuple[dict[str, Json], list[str]]:
+        """The DAGs of a file by their IDs, and its errors."""
+        store.looked_up, store.queries = set(), 0
         modules, bag = set(sys.modules), new_bag(folder, collect_dags=False)
-        dags = sorted(bag.process_file(path), key=lambda it: str(it.dag_id))
+        with clock:
+            dags = sorted(bag.process_file(path), key=lambda it: str(it.dag_id))
         loaded_with, errors = set(store.looked_up), list(bag.import_errors.values())
         store.used |= loaded_with
         files = {it: getattr(sys.modules[it], "__file__", "") for it in set(sys.modules) - modules}
-        helpers = [file for file in map(str, files.values()) if file.startswith(folder)]
+        helpers = {name: file for name, file in files.items() if str(file).startswith(folder)}
+        found = {}
         for dag in dags:
             try:
-                facts = Dag(dag, store, folder, helpers).describe(now, loaded_with)
+                facts = Dag(dag, store, folder, [*helpers.values()]).describe(now, loaded_with)
+                found[dag.dag_id] = facts
             except Exception as error:
                 errors.append(f"`{dag.dag_id}` cannot be described: {error!r}")
-                continue
+        # Airflow loads each file in a new process, so its helpers look their variables up again.
+        for name in helpers:
+            del sys.modules[name]
+        return found, errors
+
+    seen: dict[str, tuple[int, str]] = {}
+    for path in sorted(load("airflow.utils.file:list_py_file_paths")(folder)):
+        store.revealed = set()
+        found, errors = read(path, contextlib.nullcontext())
+        later = read(path, later_clock())[0] if found else {}
+        for name, facts in found.items():
+            mark_varying(facts, later.get(name))
             # A file that imports another's DAG gives it a second time.
-            digest = hash(json.dumps({**facts, "file": None}))
-            if dag.dag_id not in seen:
-                seen[dag.dag_id] = digest, facts["file"]
+            digest = hash(json.dumps({**facts, "file": None}, sort_keys=True))
+            if name not in seen:
+                seen[name] = digest, facts["file"]
                 yield {"dag": facts}
-            elif seen[dag.dag_id][0] != digest:
-                errors.append(f"another DAG `{dag.dag_id}` is in {seen[dag.dag_id][1]}")
+            elif seen[name][0] != digest:
+                errors.append(f"another DAG `{name}` is in {seen[name][1]}")
         for text in errors:
             cause = (re.findall(r"(?m)^[\w.]+: .*", str(text)) or [str(text)])[-1]
             cause = cause.split(":")[0] if store.has_secret(cause) else cause
             yield {"broken": {"file": os.path.relpath(path, folder), "cause": cause}}
-        # Airflow loads each file in a new process, so its helpers look their variables up again.
-        for name in set(sys.modules) - modules:
-            if str(getattr(sys.modules[name], "__file__", "")).startswith(folder):
-                del sys.modules[name]
     yield {"store": store.describe()}
 
 

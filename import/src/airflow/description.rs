@@ -174,6 +174,8 @@ pub struct Dag {
     pub uses: Vec<String>,
     /// Whether its file asks Airflow's database for anything else while it loads.
     pub queries_database: bool,
+    /// Whether its file gives other tasks, or none, at another time.
+    pub is_unsteady: bool,
     pub tasks: Vec<Task>,
 }
 

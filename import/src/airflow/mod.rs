@@ -7,6 +7,7 @@
 
 mod assets;
 mod connections;
+mod context;
 mod description;
 mod estate;
 mod flow;

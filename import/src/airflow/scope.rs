@@ -15,6 +15,7 @@ use crate::{Result, Topic};
 #[derive(Default)]
 pub struct Supplies {
     pub needs_runner: bool,
+    pub needs_context: bool,
     variables: BTreeMap<String, String>,
     /// Connections and pools, by their kind and their name.
     resources: BTreeMap<(&'static str, String), Map>,
@@ -23,6 +24,7 @@ pub struct Supplies {
 impl Supplies {
     pub fn add(&mut self, more: Self) {
         self.needs_runner |= more.needs_runner;
+        self.needs_context |= more.needs_context;
         self.variables.extend(more.variables);
         self.resources.extend(more.resources);
     }

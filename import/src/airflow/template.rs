@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::moment::{DATE, DAY, ISO_TIME, Moment, Shift, is_of_a_date};
 use super::scope::{Scope, Variable};
 use super::value::{Call, Loop, Syntax, Value};
-use super::{hosted, params};
+use super::{context, hosted, params};
 use crate::Result;
 use crate::text::{Text, member, quoted};
 
@@ -357,13 +357,7 @@ impl Evaluator<'_, '_> {
                 Term::Text(parts)
             }
             "run_id" => {
-                let kind = if dag.facts.timetable.class == "NullTimetable" {
-                    "manual"
-                } else {
-                    "scheduled"
-                };
-                let time = if is_2 { days(0)? } else { timing.end.clone()? }.format(ISO_TIME)?;
-                let id = Text::literal(format!("{kind}__")) + Text::expression(time);
+                let id = context::run_id(self.scope.estate, dag)?;
                 Term::Text(Filled::hole(name, id.to_expression(), Kind::Inert))
             }
             "task_instance" => Term::Path("ti".to_owned()),

@@ -8,7 +8,7 @@ use super::estate::{Dag, Estate};
 use super::moment::DATE;
 use super::scope::{Findings, Scope, Supplies};
 use super::value::{Value, duration};
-use super::{flow, hosted, operators, params, policy, timing};
+use super::{context, flow, hosted, operators, params, policy, timing};
 use crate::draft::{Task, Workflow};
 use crate::names::Names;
 use crate::yaml::{Map, Node};
@@ -97,10 +97,13 @@ pub fn draft(estate: &Estate, dag: &Dag, supplies: &mut Supplies) -> Workflow {
         .and(start(estate, dag, notes))
         .and(params::keys(dag, notes))
         .with("files", files);
+    let mut templates =
+        if own.needs_context { context::template(estate, dag) } else { Map::default() };
     if own.needs_runner {
-        workflow.keys.set("templates", hosted::template(estate, dag, &mut own));
+        templates = templates.and(hosted::template(estate, dag, &mut own));
         notes.push((Topic::Supply, hosted::SUPPLY.to_owned()));
     }
+    workflow.keys.set("templates", templates);
     note_differences(dag, notes);
     supplies.add(own);
     workflow
@@ -279,6 +282,12 @@ fn note_differences(dag: &Dag, notes: &mut Vec<(Topic, String)>) {
     let limit = facts.settings.get("max_active_tasks").and_then(Value::integer);
     if limit == Some(policy::USUAL_ACTIVE_TASKS) && widest_level(dag) > policy::USUAL_ACTIVE_TASKS {
         differs("more than Airflow's 16 of its tasks may run at once: give them a pool".to_owned());
+    }
+    if matches!(dag.start, Start::After(_) | Start::Called(_)) {
+        differs("in a run that assets start, `ds`, `ts` and `run_id` go by the date of the run that updated them: Airflow 2 took the time of the update, and Airflow 3 had no logical date".to_owned());
+    }
+    if facts.is_unsteady {
+        differs("its file gave other tasks, or failed, when it was loaded again under another clock: today's tasks are now fixed".to_owned());
     }
     if !facts.uses.is_empty() {
         differs(format!(

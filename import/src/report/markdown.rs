@@ -17,7 +17,9 @@ const TEXT_SHOWN_CHARS: usize = 600;
 impl Topic {
     fn heading(self) -> &'static str {
         match self {
-            Self::NotCarried => "Not carried over: these tasks fail until you rewrite them",
+            Self::NotCarried => {
+                "Not carried over: until you rewrite them, these tasks fail, and these schedules and starts never fire"
+            }
             Self::Supply => "To supply",
             Self::Differs => "Works differently",
             Self::Remark => "Good to know",

@@ -4,11 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{NaiveDate, Utc};
-use remora_api_types::{EnableFrom, EnabledFrom, RanElsewhere, RunQuery, operations};
+use remora_api_types::{
+    EnableFrom, EnabledFrom, RanElsewhere, RunQuery, RunSummary, WorkflowState, operations,
+};
 use remora_core::Timestamp;
 use remora_core::backfill::LeftOut;
 use remora_core::id::{RunId, WorkflowName};
-use remora_core::schedule::start_of_day;
+use remora_core::run::{RunState, Trigger};
+use remora_core::schedule::{SkipReason, start_of_day};
 use remora_core::workflow::Workflow;
 use remora_import::ticks::{self, Imported};
 use serde::Serialize;
@@ -19,6 +22,11 @@ use crate::cli::import::cut_over::{Record, Selection, TakeOver};
 use crate::client::Client;
 use crate::failure::{Failure, Result};
 use crate::show;
+
+/// How long a hand-back gives a master to start what follows a success. It takes seconds.
+const FOLLOWING_TIME: &str = "1m";
+/// How many of a workflow's latest runs or ticks a hand-back looks at.
+const LOOK_BACK: Option<u32> = Some(100);
 
 #[derive(Serialize)]
 struct TakenOver {
@@ -155,6 +163,8 @@ struct HandedBack {
     /// The old scheduler is to run this tick, and all that follow.
     first_tick_left: Option<Timestamp>,
     live_runs: Vec<RunId>,
+    /// What it follows succeeded here for these dates while it was disabled, so neither side starts them.
+    dates_left_out: Vec<NaiveDate>,
 }
 
 /// Fails while runs are live, since the old scheduler would not wait for them.
@@ -163,7 +173,8 @@ pub async fn hand_back(selection: Selection, common: Common) -> Result<()> {
     let mut handed = disable(&client, &members, false).await?;
     let mut live = live_runs_of(&client, &members).await?;
     // The old scheduler never learns of a live run's success, so what follows that must run here.
-    if live.is_empty() {
+    let is_quiet = live.is_empty() && !has_unfollowed_success(&client, &members).await?;
+    if is_quiet {
         handed.extend(disable(&client, &members, true).await?);
         live = live_runs_of(&client, &members).await?;
     }
@@ -171,20 +182,29 @@ pub async fn hand_back(selection: Selection, common: Common) -> Result<()> {
         it.live_runs = live.remove(&it.workflow).unwrap_or_default();
     }
     for (workflow, live_runs) in live {
-        handed.push(HandedBack { workflow, first_tick_left: None, live_runs });
+        handed.push(HandedBack {
+            workflow,
+            first_tick_left: None,
+            live_runs,
+            dates_left_out: Vec::new(),
+        });
     }
     handed.sort_by(|a, b| a.workflow.cmp(&b.workflow));
     show::data(common.json, &handed, |handed| {
-        let row = |HandedBack { workflow, first_tick_left, live_runs }: &HandedBack| {
+        let row = |HandedBack { workflow, first_tick_left, live_runs, .. }: &HandedBack| {
             let live = (!live_runs.is_empty()).then(|| remora_core::some_of(live_runs));
             [workflow.clone(), show::or_dash(first_tick_left.map(show::time)), show::or_dash(live)]
         };
         let header = ["WORKFLOW", "FIRST TICK LEFT", "LIVE RUNS"];
         show::table(header, handed.iter().map(row), "no workflow was on")
     });
-    if handed.iter().any(|it| !it.live_runs.is_empty()) {
+    for it in handed.iter().filter(|it| !it.dates_left_out.is_empty()) {
+        let (workflow, dates) = (&it.workflow, show::join(&it.dates_left_out, ", "));
+        show::aside(format!("{workflow} has run on neither side for {dates}: backfill that here"));
+    }
+    if !is_quiet || handed.iter().any(|it| !it.live_runs.is_empty()) {
         show::aside(
-            "the schedules are disabled, but runs are live, and `after` may start more: give this again once they have ended",
+            "the schedules are disabled, but runs are live, or `after` may start more: give this again once they have ended",
         );
         return Err(Failure::DidNotSucceed);
     }
@@ -199,14 +219,99 @@ async fn disable(client: &Client, members: &[Member], with_after: bool) -> Resul
     let mut handed = Vec::new();
     for member in members.iter().filter(is_meant) {
         let WorkflowName { namespace, name } = &member.name;
-        let disabled = client.send(operations::disable_workflow(namespace, name)).await?;
-        // An import since the take-over has found the old schedule off.
-        if was_on(member) != Some(false) || disabled.last_run.is_some() {
-            let (workflow, first_tick_left) = (member.name.to_string(), disabled.stopped_at_tick);
-            handed.push(HandedBack { workflow, first_tick_left, live_runs: Vec::new() });
+        // The cursor of any other stands where it was applied, and the old scheduler has gone on.
+        if was_taken_over(client, member).await? {
+            let disabled = client.send(operations::disable_workflow(namespace, name)).await?;
+            handed.push(HandedBack {
+                workflow: member.name.to_string(),
+                first_tick_left: disabled.stopped_at_tick,
+                live_runs: Vec::new(),
+                dates_left_out: dates_left_out(client, member).await?,
+            });
         }
     }
     Ok(handed)
+}
+
+/// Whether it is enabled here, or ever was.
+async fn was_taken_over(client: &Client, member: &Member) -> Result<bool> {
+    let WorkflowName { namespace, name } = &member.name;
+    if is_enabled(client, member).await? {
+        return Ok(true);
+    }
+    let history = client.list(operations::list_workflow_history(namespace, name), None).await?;
+    if history.iter().any(|it| it.message.to_string().starts_with("enabled it")) {
+        return Ok(true);
+    }
+    // Its history may have expired.
+    Ok(runs_of(client, &member.name, RunQuery::default()).await?.iter().any(started_by_itself))
+}
+
+async fn is_enabled(client: &Client, member: &Member) -> Result<bool> {
+    let WorkflowName { namespace, name } = &member.name;
+    let summary = client.send(operations::get_workflow(namespace, name)).await?;
+    Ok(summary.state == WorkflowState::Enabled)
+}
+
+fn started_by_itself(run: &RunSummary) -> bool {
+    matches!(run.trigger, Trigger::Schedule | Trigger::After)
+}
+
+async fn runs_of(client: &Client, name: &WorkflowName, query: RunQuery) -> Result<Vec<RunSummary>> {
+    let workflow = Some(format!("{}/{}", name.namespace, name.name));
+    let query = RunQuery { workflow, ..query };
+    client.list(operations::list_runs(&query), LOOK_BACK).await
+}
+
+/// The successful runs of the workflows in its `after` that match the query.
+async fn successes_before(
+    client: &Client,
+    member: &Member,
+    query: impl Fn() -> RunQuery,
+) -> Result<Vec<RunSummary>> {
+    let mut runs = Vec::new();
+    for name in member.workflow.iter().flat_map(|it| &it.after) {
+        let name = WorkflowName::within(&member.name.namespace, name);
+        let query = RunQuery { state: Some(RunState::Succeeded), ..query() };
+        runs.extend(runs_of(client, &name, query).await?);
+    }
+    Ok(runs)
+}
+
+/// Whether a run has just succeeded, and a member that follows it has yet to run that date.
+async fn has_unfollowed_success(client: &Client, members: &[Member]) -> Result<bool> {
+    let recent = || RunQuery { since: Some(FOLLOWING_TIME.to_owned()), ..RunQuery::default() };
+    for member in members {
+        let successes = successes_before(client, member, recent).await?;
+        if successes.is_empty() || !is_enabled(client, member).await? {
+            continue;
+        }
+        for date in BTreeSet::from_iter(successes.iter().map(|it| it.date)) {
+            let query = RunQuery { date: Some(date.to_string()), ..RunQuery::default() };
+            if !runs_of(client, &member.name, query).await?.iter().any(|it| it.state.has_ended()) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+async fn dates_left_out(client: &Client, member: &Member) -> Result<Vec<NaiveDate>> {
+    let WorkflowName { namespace, name } = &member.name;
+    let Some(workflow) = member.workflow.as_ref().filter(|it| !it.after.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let ticks = client.list(operations::list_ticks(namespace, name), LOOK_BACK).await?;
+    let mut dates = Vec::new();
+    for tick in ticks.iter().rev().filter(|it| it.skipped == Some(SkipReason::Disabled)) {
+        let date = tick.first.with_timezone(&workflow.timezone()).date_naive();
+        let query = || RunQuery { date: Some(date.to_string()), ..RunQuery::default() };
+        // A run that was only recorded here has had its followers in the old scheduler.
+        if successes_before(client, member, query).await?.iter().any(started_by_itself) {
+            dates.push(date);
+        }
+    }
+    Ok(dates)
 }
 
 /// By the names of the members that have any.

@@ -24,7 +24,13 @@ from kubernetes.client import models as k8s
 with dag(
     "engines", max_active_runs=1, dagrun_timeout=timedelta(hours=2), default_args={"owner": "sales"}
 ):
-    HttpOperator(task_id="post", http_conn_id="api", endpoint="jobs/{{ ds }}", data='{"a": 1}')
+    HttpOperator(
+        task_id="post",
+        http_conn_id="api",
+        endpoint="jobs/{{ ds }}",
+        data='{"a": 1}',
+        headers={"Content-Type": "application/json"},
+    )
     HttpOperator(task_id="get", http_conn_id="api", method="GET", data={"day": "{{ ds }}"})
     SparkSubmitOperator(
         task_id="spark",
@@ -33,7 +39,7 @@ with dag(
         java_class="Sum",
         application_args=["--day", "{{ ds }}"],
         conf={"spark.sql.shuffle.partitions": 8},
-        jars="a.jar,b.jar",
+        jars="/opt/a.jar,hdfs:///b.jar",
         num_executors=4,
         retries=2,
         retry_delay=timedelta(seconds=90),

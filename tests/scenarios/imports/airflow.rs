@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{assert_has, import, try_import, written};
 use crate::harness::{Cluster, Outcome, remora, scratch};
@@ -183,6 +183,107 @@ fn assets_do_not_start_a_dag_that_was_paused() {
     assert_has(
         &written(home.path(), "NOTES.jsonl"),
         &["a sub-workflow would run all the same", "the DAG that it triggers was paused"],
+    );
+}
+
+/// Airflow 2's recording, with these tasks in the DAG that a dataset starts.
+fn with_tasks(tasks: &Value) -> String {
+    let line = |line: &str| {
+        let mut line: Value = serde_json::from_str(line).unwrap();
+        if line["dag"]["id"] == "after_orders" {
+            line["dag"]["tasks"] = tasks.clone();
+            line["dag"]["is_unsteady"] = json!(true);
+        }
+        format!("{line}\n")
+    };
+    recorded("airflow2.jsonl").lines().map(line).collect()
+}
+
+fn operator(id: &str, class: &str, arguments: Value) -> Value {
+    json!({"id": id, "operator": class, "classes": [class], "arguments": arguments})
+}
+
+#[test]
+fn what_a_task_of_remoras_own_would_do_differently_is_kept_or_reported() {
+    let name = json!([{"kind": "Name", "name": "data_interval_end"}]);
+    let template = json!({"template": {"source": "{{ data_interval_end }}", "tree": name}});
+    let mut tasks = json!([
+        operator("interval", "BashOperator", json!({"bash_command": template})),
+        operator("pusher", "PythonOperator", json!({})),
+        operator("handler", "PythonOperator", json!({})),
+        operator("coded", "EmptyOperator", json!({})),
+        operator(
+            "plain",
+            "SQLExecuteQueryOperator",
+            json!({"conn_id": "warehouse", "sql": "select 1"})
+        ),
+        operator(
+            "jars",
+            "SparkSubmitOperator",
+            json!({"application": "/a.py", "jars": "/a.jar,b.jar"})
+        ),
+        operator("mode", "SparkSubmitOperator", json!({"application": "/a.py"})),
+        operator("untyped", "HttpOperator", json!({"http_conn_id": "api", "data": "a"})),
+        operator("post", "HttpOperator", json!({"http_conn_id": "api"})),
+    ]);
+    tasks[0]["mentions"] = json!(["data_interval_end"]);
+    tasks[1]["mentions"] = json!(["xcom_push"]);
+    (tasks[2]["needs"], tasks[2]["reads"]) = (json!(["pusher"]), json!(["pusher"]));
+    tasks[2]["common"] = json!({"trigger_rule": "all_done"});
+    (tasks[3]["overrides"], tasks[3]["outlets"]) = (json!(["execute"]), json!([{"asset": ["a"]}]));
+    let (home, description) = (scratch(), with_tasks(&tasks));
+    import(home.path(), KIND, &description, &[]);
+    let notes = written(home.path(), "NOTES.jsonl");
+    let notes = Vec::from_iter(notes.lines().map(|it| serde_json::from_str::<Value>(it).unwrap()));
+    for (task, topic, words) in [
+        (None, "differs", "the time of the update"),
+        (None, "differs", "another clock"),
+        (Some("interval"), "not_carried", "data_interval_end"),
+        (Some("handler"), "differs", "pushed before it failed"),
+        (Some("coded"), "differs", "runs its own code"),
+        (Some("plain"), "differs", "session is in UTC"),
+        (Some("jars"), "remark", "a path in its `jars`"),
+        (Some("mode"), "differs", "no deploy mode"),
+        (Some("untyped"), "remark", "Content-Type"),
+        (Some("post"), "differs", "any redirect"),
+    ] {
+        let is_it = |it: &Value| {
+            let is_there = it["workflow"] == "after_orders" && it["task"].as_str() == task;
+            is_there && it["topic"] == topic && it["message"].as_str().unwrap().contains(words)
+        };
+        assert!(notes.iter().any(is_it), "{task:?} has no note with {words:?}");
+    }
+
+    let home = scratch();
+    let on_mysql = description.replace("\"type\":\"postgres\"", "\"type\":\"mysql\"");
+    import(home.path(), KIND, &on_mysql, &[]);
+    assert_has(
+        &written(home.path(), "after_orders.yaml"),
+        &["set time_zone = @@global.time_zone;\n        select 1"],
+    );
+}
+
+#[test]
+fn a_program_that_a_script_starts_gets_airflows_context() {
+    let cluster = Cluster::new().with_secret_key();
+    let (_master, _host) = (cluster.master(0), cluster.worker("w1"));
+    let mut task = operator("group.show", "BashOperator", json!({"bash_command": "printenv"}));
+    task["common"] = json!({"owner": "ann", "email": ["a@example.com", "b@example.com"]});
+    import(&cluster.path(""), KIND, &with_tasks(&json!([task])), &[]);
+    cluster.remora(&["apply", "out"]).ok();
+    let trigger = ["trigger", "after_orders", "--date", "2025-06-01"];
+    let run = cluster.run(&cluster.remora(&trigger).ok());
+    run.ends("succeeded");
+    assert_has(
+        &run.log("group-show", 1),
+        &[
+            "AIRFLOW_CTX_DAG_ID=after_orders",
+            "AIRFLOW_CTX_TASK_ID=group.show",
+            "AIRFLOW_CTX_DAG_OWNER=ann",
+            "AIRFLOW_CTX_DAG_EMAIL=a@example.com,b@example.com",
+            "AIRFLOW_CTX_EXECUTION_DATE=2025-06-01T00:00:00+00:00",
+            "AIRFLOW_CTX_TRY_NUMBER=1",
+        ],
     );
 }
 

@@ -92,6 +92,45 @@ fn move_an_estate() {
     let back: Value = serde_json::from_str(&back.ok()).unwrap();
     assert_eq!(back[0]["first_tick_left"], text(last + Days::new(1)));
     assert_eq!(back[0]["live_runs"], json!([]));
+
+    // `finance` was applied, and has gone on in the old scheduler.
+    let all = cluster.remora(&["workflows", "hand-back", "estate"]).ok();
+    assert!(all.contains("sales/orders") && !all.contains("finance"), "{all}");
+}
+
+#[test]
+fn a_hand_back_names_a_date_that_a_follower_has_missed() {
+    let cluster = Cluster::new();
+    let _servers = (cluster.master(0), cluster.worker("w1"));
+    let (cron, last) = daily();
+    let schedule = format!("schedule: {{cron: '{cron}'}}");
+    write_estate(
+        &cluster,
+        &cron,
+        &[("feed", json!(true), &schedule, ""), ("follower", Value::Null, "after: [feed]", "")],
+    );
+    cluster.remora(&["apply", "estate"]).ok();
+    cluster.remora(&["workflows", "enable", "follower"]).ok();
+    cluster.remora(&["workflows", "disable", "follower"]).ok();
+    cluster.remora(&["workflows", "enable", "feed", &format!("--from={}", text(last))]).ok();
+    let words = format!("follower has run on neither side for {}", last.date_naive());
+    until("the date is named", || {
+        cluster.remora(&["workflows", "hand-back", "estate"]).stderr.contains(&words)
+    });
+}
+
+#[test]
+fn a_tick_queues_behind_the_late_runs_of_a_take_over() {
+    let cluster = Cluster::new();
+    let _master = cluster.master(0);
+    cluster.apply(
+        "held",
+        "starts_disabled: true\nschedule: {cron: '* * * * * ?', overlap: skip}\ntasks: {ask: {approval: go on}}",
+    );
+    let from = format!("--from={}", text(Utc::now() - TimeDelta::seconds(2)));
+    cluster.remora(&["workflows", "enable", "held", &from]).ok();
+    let late = cluster.runs("held").len();
+    until("a later tick gets a run", || cluster.runs("held").len() > late);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 use super::sensors;
 use crate::Result;
+use crate::airflow::context;
 use crate::airflow::flow::may_skip_itself;
 use crate::airflow::scope::Scope;
 use crate::airflow::template::{Filled, HOLE, Hole, Kind, Part};
@@ -40,7 +41,7 @@ pub fn operator(scope: &mut Scope) -> Result<Map> {
             .ok_or("its `skip_on_exit_code` is no list of numbers")?,
     };
     let is_read = dag.read.contains(&*task.id) && !task.is_off("do_xcom_push");
-    Ok(shell.keys(with_outputs(&script, &codes, is_read)))
+    Ok(shell.keys(scope, with_outputs(&script, &codes, is_read)))
 }
 
 /// The script, and what Airflow did with its exit code and its last line.
@@ -77,7 +78,8 @@ pub fn sensor(scope: &mut Scope) -> Result<Map> {
         None => ") || exit 1\n".to_owned(),
         Some(code) => format!(")\ncase $? in 0) ;; {code}) exit 1 ;; *) exit 2 ;; esac\n"),
     };
-    Ok(keys.and(shell.keys(format!("{LENIENT}(\n{}\n{ending}", script.trim_end_matches('\n')))))
+    let script = format!("{LENIENT}(\n{}\n{ending}", script.trim_end_matches('\n'));
+    Ok(keys.and(shell.keys(scope, script)))
 }
 
 #[derive(Default)]
@@ -86,6 +88,8 @@ struct Shell {
     secrets: Map,
     names: Names,
     variables: Vec<(Hole, String)>,
+    /// Whether the script may start a program that reads Airflow's context.
+    needs_context: bool,
 }
 
 impl Shell {
@@ -108,8 +112,15 @@ impl Shell {
         Ok(shell)
     }
 
-    fn keys(self, script: String) -> Map {
-        Map::of("env", self.env).with("secrets", self.secrets).with("run", script)
+    fn keys(self, scope: &mut Scope, script: String) -> Map {
+        let (keys, script) = match self.needs_context {
+            true => (
+                context::keys(scope, self.env),
+                format!("{}{}\n", context::EXPORT_TRY, script.trim_end_matches('\n')),
+            ),
+            false => (Map::of("env", self.env), script),
+        };
+        keys.with("secrets", self.secrets).with("run", script)
     }
 
     fn script(&mut self, scope: &mut Scope) -> Result<String> {
@@ -140,6 +151,9 @@ impl Shell {
                 "its script runs the command `airflow`, which acts on Airflow and not on Remora",
             );
         }
+        let is_plain = |word| ["date", "echo", "exit", "false", "sleep", "true"].contains(&word);
+        self.needs_context = text.trim().contains(['\n', ';', '|', '&', '(', '`'])
+            || !text.split_whitespace().next().is_some_and(is_plain);
         if has_background_job(&text) {
             scope.differs(BACKGROUND);
         }

@@ -33,14 +33,29 @@ fn request(scope: &mut Scope, usual_method: &str, data: &'static str) -> Result<
     ]);
     let id = scope.constant("http_conn_id")?.unwrap_or("http_default");
     let method = scope.constant("method")?.unwrap_or(usual_method).to_uppercase();
+    let headers = scope.map("headers")?;
+    let extras = &connections::find(scope, id)?.extras;
+    let has_type = headers.has("Content-Type")
+        || extras.keys().any(|it| it.eq_ignore_ascii_case("Content-Type"));
+    scope.differs(match &*method {
+        "GET" | "HEAD" | "OPTIONS" => {
+            "it fails at a redirect to another origin, which Airflow followed"
+        }
+        _ => "it fails at any redirect, which Airflow followed",
+    });
     let settings = Map::of("connection", connections::http(scope, id)?)
         .with_some("method", (method != "GET").then_some(&*method))
         .with_some("url", scope.text("endpoint")?)
-        .with("headers", scope.map("headers")?);
+        .with("headers", headers);
     match &*method {
         "GET" => Ok(settings.with("query", scope.map(data)?)),
         "HEAD" => Ok(settings),
         _ if usual_method == "GET" => Err(format!("it polls with `{method}`")),
-        _ => Ok(settings.with_some("body", scope.text(data)?)),
+        _ => match scope.text(data)? {
+            Some(_) if !has_type => {
+                Err("its body has no `Content-Type`, and Remora would add one".to_owned())
+            }
+            body => Ok(settings.with_some("body", body)),
+        },
     }
 }

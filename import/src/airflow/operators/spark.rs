@@ -3,8 +3,8 @@
 use super::plugin;
 use super::statements::{Dialect, Statements};
 use crate::Result;
-use crate::airflow::connections;
 use crate::airflow::scope::Scope;
+use crate::airflow::{connections, context};
 use crate::text::Text;
 use crate::yaml::Map;
 
@@ -17,9 +17,7 @@ pub fn submit(scope: &mut Scope) -> Result<Map> {
         "yarn_track_via_rm_api",
     ]);
     let app = scope.text("application")?.ok_or("it has no application")?;
-    if app.constant().is_some_and(|it| !it.starts_with('/') && !it.contains(":/")) {
-        return Err("its application's path starts from wherever Airflow's worker ran".to_owned());
-    }
+    check_path(scope, "application", &app)?;
     let mut conf = scope.map("conf")?;
     let properties = [
         ("packages", "spark.jars.packages"),
@@ -36,9 +34,27 @@ pub fn submit(scope: &mut Scope) -> Result<Map> {
         .with("args", scope.texts("application_args")?)
         .with_some("driver_memory", scope.text("driver_memory")?);
     for name in ["jars", "py_files", "files", "archives"] {
-        settings = settings.with_some(name, scope.text(name)?.map(|it| it.split(',')));
+        let paths = scope.text(name)?.map(|it| it.split(',')).unwrap_or_default();
+        paths.iter().try_for_each(|path| check_path(scope, name, path))?;
+        settings = settings.with(name, paths);
     }
-    Ok(Map::of("env", scope.map("env_vars")?).and(plugin("spark", settings.with("conf", conf))))
+    let env = scope.map("env_vars")?;
+    Ok(context::keys(scope, env).and(plugin("spark", settings.with("conf", conf))))
+}
+
+/// Fails for a path that is relative.
+fn check_path(scope: &mut Scope, name: &str, path: &Text) -> Result<()> {
+    let path = path.to_template();
+    if path.starts_with('/') || path.contains(":/") {
+        Ok(())
+    } else if path.starts_with("{{") {
+        scope.differs(format!(
+            "a path in its `{name}` comes from a template: if it is relative, it now starts from the task's own folder"
+        ));
+        Ok(())
+    } else {
+        Err(format!("a path in its `{name}` starts from wherever Airflow's worker ran"))
+    }
 }
 
 pub fn sql(scope: &mut Scope) -> Result<Map> {
@@ -73,6 +89,12 @@ fn cluster(scope: &mut Scope, usual_id: &str, master: Option<&str>) -> Result<Ma
     let queue = scope.text("yarn_queue")?.or(extra("queue").map(Text::literal));
     let threads =
         master.and_then(|it| it.strip_prefix("local[")?.strip_suffix(']')?.parse::<i64>().ok());
+    // Only an application could have run in cluster mode, and `spark-sql` could not.
+    if mode.is_none() && usual_id == "spark_default" && master.is_none_or(|it| it == "yarn") {
+        scope.differs(
+            "it names no deploy mode, and now runs in client mode: set `deploy_mode` if its `conf` or spark-defaults.conf chose another",
+        );
+    }
     let settings = match master.unwrap_or("yarn") {
         "yarn" => Map::of("connection", connections::yarn(scope, id))
             .with("deploy_mode", mode.unwrap_or("client"))

@@ -9,21 +9,12 @@ use crate::airflow::{connections, template};
 use crate::text::Text;
 use crate::yaml::Map;
 
-/// Their values depend on the session's time zone.
-const CLOCKS: [&str; 12] = [
-    "now(",
-    "current_date",
-    "current_time",
-    "curdate(",
-    "curtime(",
-    "sysdate(",
-    "localtime",
-    "timestamptz",
-    "_timestamp(",
-    "from_unixtime(",
-    "'today'",
-    "'yesterday'",
-];
+/// Remora's sessions start in UTC, and Airflow's were in the server's zone.
+const MYSQL_ZONE: &str = "set time_zone = @@global.time_zone;";
+/// A session that has started in UTC cannot ask PostgreSQL for that zone. Any statement may depend
+/// on it, through a column's type, a default or a trigger.
+const POSTGRES_ZONE: &str = "its PostgreSQL session is in UTC: if the server has another time zone, \
+    start the script with `set time zone 'ZONE';`, or `timestamptz` values and `current_date` differ";
 
 pub fn query(scope: &mut Scope) -> Result<Map> {
     scope.ignore(&[
@@ -69,9 +60,12 @@ pub fn query(scope: &mut Scope) -> Result<Map> {
             Map::of("connection", connections::hive(scope, id)?).with("params", statements.params);
         return Ok(plugin("hive", settings.with("script", tidy(&script))));
     }
-    if CLOCKS.iter().any(|it| script.to_lowercase().contains(it)) {
-        scope.differs("its SQL reads the clock in UTC, and not in the server's time zone");
-    }
+    let text = if dialect == Dialect::MySql {
+        format!("{MYSQL_ZONE}\n{}\n", tidy(&script).trim_end())
+    } else {
+        scope.differs(POSTGRES_ZONE);
+        tidy(&script)
+    };
     // PostgreSQL runs several statements in one transaction if they come in one text.
     let is_one_text = dialect == Dialect::Postgres && !is_split && !matches!(sql, Value::List(_));
     let has_several = script.trim_end().trim_end_matches(';').contains(';');
@@ -79,7 +73,7 @@ pub fn query(scope: &mut Scope) -> Result<Map> {
     let settings = Map::of("connection", connections::sql(scope, id, database)?)
         .with_some("transaction", (commits_each && !(is_one_text && has_several)).then_some(false))
         .with("params", statements.params)
-        .with("script", tidy(&script));
+        .with("script", text);
     Ok(plugin("sql", settings))
 }
 
