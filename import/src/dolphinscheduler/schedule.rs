@@ -96,6 +96,17 @@ pub fn keys(
         .with_some("deadline", (minutes > 0).then(|| format!("{minutes}m")))
 }
 
+/// Whether two of its ticks can read the same in this format, such as `%F` for one date.
+pub fn ticks_twice_within(workflow: &Workflow, format: &str) -> bool {
+    let cron = workflow.schedule.as_ref().map(|it| cron::normalise(&it.crontab).parse::<Cron>());
+    let Some(Ok(cron)) = cron else { return false };
+    // Each day that has ticks has the same ones, so any three in a row tell.
+    let next = |after: &Timestamp| cron.next_after(*after, Tz::UTC);
+    let ticks = std::iter::successors(next(&Timestamp::UNIX_EPOCH), next).take(3);
+    let units = Vec::from_iter(ticks.map(|tick| tick.format(format).to_string()));
+    units.windows(2).any(|pair| pair[0] == pair[1])
+}
+
 fn note_on_clock_changes(workflow: &Workflow, timezone: Tz, now: Timestamp) -> Option<String> {
     let cron: Cron = cron::normalise(&workflow.schedule.as_ref()?.crontab).parse().ok()?;
     let here = remora_core::schedule::Schedule { timezone, ..cron.into() };

@@ -166,6 +166,30 @@ fn each_period_is_the_one_that_dolphinscheduler_waits_for() {
 }
 
 #[test]
+fn a_wait_for_today_does_not_last_until_a_frequent_workflows_last_tick() {
+    for (cron, period, key) in [
+        ("0 0 0,12 * * ?", "today", "poll_every:"),
+        ("0 0 * ? * MON", "thisWeek", "poll_every:"),
+        ("0 */5 * * * ?", "currentHour", "poll_every:"),
+        ("0 0 * * * ?", "currentHour", "wait_for:"),
+        ("0 0 * * * ?", "last1Days", "wait_for:"),
+        ("0 0 4 * * ?", "today", "wait_for:"),
+    ] {
+        let items = json!([{"definitionCode": 1, "dateValue": period}]);
+        let dependence = json!({"dependTaskList": [{"dependItemList": items}]});
+        let wait = task(1, "wait", "DEPENDENT", json!({"dependence": dependence}));
+        let feed = workflow(1, "feed", vec![shell(1, "t", "true")], &[]);
+        let flows = json!([
+            feed.with_schedule(json!({"crontab": cron})),
+            workflow(2, "flow", vec![wait], &[])
+        ]);
+        let home = scratch();
+        import(home.path(), "dolphinscheduler", &flows.to_string(), &[]);
+        assert_has(&written(home.path(), "flow.yaml"), &[key]);
+    }
+}
+
+#[test]
 fn one_of_several_workflows_ends_a_wait_with_or() {
     let cluster = Cluster::new().with_secret_key();
     let (_master, _host) = (cluster.master(0), cluster.worker("w1"));

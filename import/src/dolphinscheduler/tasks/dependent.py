@@ -1,4 +1,4 @@
-"""A sensor for a DEPENDENT task with OR, which asks Remora's API about other workflows' runs.
+"""A sensor for a DEPENDENT task, which asks Remora's API about other workflows' runs.
 
 $DEPENDS_ON has one condition on each line. `any of` and `all of` join the lines that are indented
 below them. `WORKFLOW[:TASK] FROM TO` holds if the newest run of each day from FROM to TO has

@@ -6,6 +6,7 @@ use super::{Work, plugin};
 use crate::Result;
 use crate::dolphinscheduler::dates::shift;
 use crate::dolphinscheduler::export::Code;
+use crate::dolphinscheduler::schedule::ticks_twice_within;
 use crate::dolphinscheduler::scope::Scope;
 use crate::text::Text;
 use crate::yaml::Map;
@@ -39,12 +40,31 @@ struct Item {
     parameter_passing: bool,
 }
 
+impl Item {
+    /// Whether its period goes on after the run's own time, and has several ticks of the other
+    /// workflow. The original looked at the newest so far, and a `wait_for` would wait for all.
+    fn includes_later_ticks(&self, scope: &Scope) -> bool {
+        let unit = match &*self.date_value {
+            "today" | "thisWeek" | "thisMonth" | "thisMonthBegin" | "thisMonthEnd" => "%F",
+            "currentHour" => "%F %H",
+            _ => return false,
+        };
+        let other = scope.project.workflow(self.definition_code);
+        other.is_ok_and(|it| {
+            it.export.definition.code != scope.workflow.export.definition.code
+                && ticks_twice_within(it.export, unit)
+        })
+    }
+}
+
 pub fn dependent(scope: &mut Scope) -> Result<Work> {
     let groups: Group<Group<Item>> = scope.settings.parsed("dependence")?;
     let items = || groups.members.iter().flat_map(|group| &group.members);
     if items().any(|item| item.parameter_passing) {
         return Err("a wait passes on no outputs".to_owned());
-    } else if groups.is_choice() || groups.members.iter().any(Group::is_choice) {
+    }
+    let has_choice = groups.is_choice() || groups.members.iter().any(Group::is_choice);
+    if has_choice || items().any(|item| item.includes_later_ticks(scope)) {
         return sensor(&groups, scope).map(Work::OnWorker);
     }
     let (mut waits, mut own_tasks) = (Vec::new(), Vec::new());
@@ -69,14 +89,13 @@ pub fn dependent(scope: &mut Scope) -> Result<Work> {
     if !waits.is_empty() {
         scope.differs(
             "it waits until each tick of its period has succeeded in Remora, and does not fail when one \
-             fails: that includes ticks still to come, so a wait for today's hourly runs lasts until 23:00. \
-             Record what ran before the move with `remora workflows record`",
+             fails: record what ran before the move with `remora workflows record`",
         );
     }
     Ok(Work::Waits { waits, own_tasks })
 }
 
-/// A task's `needs` are judged only once all have ended, so no `wait_for`s can stand for an OR.
+/// For what no `wait_for`s can stand for, such as an OR: a task's `needs` are judged only once all have ended.
 fn sensor(groups: &Group<Group<Item>>, scope: &mut Scope) -> Result<Map> {
     fn lines<T>(
         group: &Group<T>,
