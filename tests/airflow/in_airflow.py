@@ -18,6 +18,8 @@ from airflow import settings
 from airflow.models import DagRun, TaskInstance
 from airflow.timetables.base import DataInterval, TimeRestriction
 
+# The XComs that Airflow pushes for itself.
+BOOKKEEPING = ("skipmixin_key", "pipeline_inlets", "pipeline_outlets")
 IS_3 = airflow.__version__.startswith("3.")
 if IS_3:
     from airflow.dag_processing import dagbag
@@ -70,7 +72,7 @@ def run(file, name, tick):
         xcoms = session.query(XCom.key, XCom.value)
         xcoms = xcoms.filter_by(**own, task_id=it.task_id, map_index=it.map_index)
         values = {x.key: deserialize(x.value) if IS_3 else XCom.deserialize_value(x) for x in xcoms}
-        values = {k: str(v) for k, v in values.items() if k != "skipmixin_key" and v != ""}
+        values = {k: str(v) for k, v in values.items() if k not in BOOKKEEPING and v != ""}
         item = it.task_id if it.map_index < 0 else f"{it.task_id}[{it.map_index}]"
         tasks[item] = {"state": str(it.state), **values}
     session.close()

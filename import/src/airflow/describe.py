@@ -678,6 +678,9 @@ def timetable(dag: Any, now: datetime, next_run: datetime | None) -> Json:
         is_rounded = not dag.catchup and is_a(table, "DeltaDataIntervalTimetable")
         epoch = datetime.fromtimestamp(0, timezone.utc)
         anchor = next_run or (epoch if is_rounded and not (start and start > now) else start or now)
+        if not dag.catchup and not is_rounded:
+            # That moment's seconds are chance, and a cron expression of five fields has none.
+            anchor = anchor.replace(second=0, microsecond=0)
         first, period = anchor.timestamp(), delta.total_seconds()
         periods = max(0, (now.timestamp() - first) // period - 1)
         anchor = datetime.fromtimestamp(first + periods * period, timezone.utc)

@@ -358,14 +358,18 @@ def dates(airflow: Airflow, dag: Any) -> dict[str, Any]:
     }
     days = {"ds": start}
     if not airflow.is_3:
-        earlier = table._get_prev(start) if hasattr(table, "_get_prev") else start
+        # Only a timetable with data intervals has a run before this one.
+        earlier = start if kind == "manual" else None
+        if isinstance(table, load("airflow.timetables.interval:_DataIntervalTimetable")):
+            earlier = table._get_prev(start)
         later = table._get_next(start) if hasattr(table, "_get_next") else start
         values |= {"execution_date": start, "prev_execution_date": earlier}
         values |= {"next_execution_date": later}
         days |= {"prev_ds": earlier, "next_ds": later}
         days |= {"yesterday_ds": start - timedelta(1), "tomorrow_ds": start + timedelta(1)}
     for name, day in days.items():
-        values |= {name: day.strftime("%Y-%m-%d"), f"{name}_nodash": day.strftime("%Y%m%d")}
+        values[name] = day and day.strftime("%Y-%m-%d")
+        values[f"{name}_nodash"] = day and day.strftime("%Y%m%d")
     return values
 
 
