@@ -218,7 +218,9 @@ fn attempts_that_lose_their_worker_together_get_watchers_a_limited_number_at_a_t
         orders_for(ATTEMPTS, &mut link_of("w2").await, |orders| orders.inquiry.is_some()).await;
     });
     let watched_by_w2 = r#""name":"w2","incarnation""#;
-    let first_commit = &proxy.commits_of(watched_by_w2)[0];
+    // The commit that registers it names it too.
+    let commits = proxy.commits_of(watched_by_w2);
+    let first_commit = commits.iter().find(|it| it.bound.contains(r#""inquiry":"#)).unwrap();
     assert_eq!(first_commit.bound.matches(watched_by_w2).count(), 512);
 }
 

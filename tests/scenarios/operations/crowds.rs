@@ -99,7 +99,12 @@ fn a_crowd_that_reads_a_large_run_gets_all_of_it_and_each_only_what_is_its_own()
     // A shared reply is never older than the request.
     cluster.remora(&["cancel", &large.id]).ok();
     let status: Value = get(&url, Some(&colleague)).unwrap().json().unwrap();
-    assert_eq!(status["state"], "cancelled");
+    assert!(
+        matches!(status["state"].as_str(), Some("cancelling" | "cancelled")),
+        "{}",
+        status["state"]
+    );
+    large.ends("cancelled");
 }
 
 #[test]
