@@ -22,6 +22,8 @@ use crate::{Ending, LogPiece};
 /// The most log that a [`Summary`] carries.
 pub const SUMMARY_LOG_BYTES: usize = 32 << 10;
 const READ_BYTES: usize = 1024;
+/// Bounds the wait for the last steps of a supervisor's exit.
+const EXIT_TIMEOUT: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Greeting {
@@ -79,6 +81,15 @@ impl Channel {
         // A supervisor with no attempt sends nothing more, so only its end makes this readable.
         if is_readable(&self.socket) { Err(missing()) } else { Ok(greeting) }
     }
+
+    /// The kernel closes a process's socket a moment before that process has ended. A fence in between
+    /// would find a living supervisor, and call an aborted attempt killed.
+    fn await_exit(&self) {
+        if let Some(Ok(Some(pidfd))) = self.greeting.map(|it| it.supervisor.pidfd()) {
+            let mut fds = [PollFd::new(&pidfd, PollFlags::IN)];
+            let _ = rustix::io::retry_on_intr(|| poll(&mut fds, Some(&EXIT_TIMEOUT)));
+        }
+    }
 }
 
 /// The supervisor of one attempt. Its descriptor becomes readable when there is [`News`]. Dropping
@@ -112,7 +123,7 @@ impl Supervisor {
         matches!(self.0, Handle::Own { .. })
     }
 
-    /// Never waits. After `None`, wait until the descriptor is readable.
+    /// Waits only for an exit that is under way. After `None`, wait until the descriptor is readable.
     pub fn news(&mut self) -> Option<News> {
         let (channel, unread, is_idle) = match &mut self.0 {
             Handle::Adopted(pidfd) => return is_readable(pidfd).then_some(News::Gone),
@@ -122,7 +133,10 @@ impl Supervisor {
             unread.reserve(READ_BYTES);
             match recv(&channel.socket, spare_capacity(unread), RecvFlags::DONTWAIT) {
                 Err(Errno::AGAIN) => return None,
-                Ok((0, _)) | Err(_) => return Some(News::Gone),
+                Ok((0, _)) | Err(_) => {
+                    channel.await_exit();
+                    return Some(News::Gone);
+                }
                 Ok(_) => {}
             }
         }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Lines};
+use std::mem::ManuallyDrop;
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 use std::rc::Rc;
@@ -46,7 +47,8 @@ pub struct Context {
 
 /// The main function of a supervisor.
 pub fn serve_attempts(fork: Fork) -> ExitCode {
-    match Context::begin(fork).and_then(|it| it.run()) {
+    // Only its exit closes the socket, since the worker takes that for the supervisor's end.
+    match Context::begin(fork).and_then(|it| ManuallyDrop::new(it).run()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             log_remark(format_args!("the supervisor failed: {error}"));

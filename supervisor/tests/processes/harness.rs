@@ -224,7 +224,8 @@ pub fn fork_server_after(prelude: &str) -> ForkServer {
         let mut command = Command::new(if is_plain { "/proc/self/exe" } else { "bash" });
         match is_plain {
             true => command.arg("--as-fork-server"),
-            false => command.args(["-c", &script]).arg(std::env::current_exe().unwrap()),
+            // With a socket as its stdin, bash would read ~/.bashrc, and run what that starts.
+            false => command.args(["--norc", "-c", &script]).arg(std::env::current_exe().unwrap()),
         };
         command
     })
@@ -283,7 +284,7 @@ pub fn worker(data_dir: &Path, prelude: &str, key: &str, script: &str) {
     let mut launch = bash(&folder, key, script);
     // More than a socket holds, so the start lasts until the supervisor reads.
     launch.args.extend(vec!["x".repeat(100_000); 10]);
-    let fork_server = fork_server_after(prelude);
+    let fork_server = fork_server_after(if prelude == FROZEN { "" } else { prelude });
     if prelude == FROZEN {
         fork_server.prepare(&dir).unwrap();
         only_child(only_child(getpid().as_raw_pid()).pid).freeze();
