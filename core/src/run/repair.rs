@@ -50,7 +50,15 @@ impl Run {
             self.reopen_task_of(name);
             let (now, task) = (self.now, self.task_mut(name));
             (task.state, task.since) = (task.apply_mark(task.state), Some(now));
-            return self.run_again(plan);
+            self.run_again(plan);
+            // The item's list is judged again now, and not when a walk comes to it: later tasks may be under way.
+            if let Some(Item { task, .. }) = Item::named(name)
+                && self.is_in(task, TaskState::Waiting)
+                && !self.head.is_stopping_tasks()
+            {
+                self.start_items_later(task);
+            }
+            return;
         }
         let (keys, items) = (self.live_keys(), Vec::from_iter(self.tasks[name].item_names()));
         for name in [name].into_iter().chain(items.iter().map(String::as_str)) {

@@ -232,6 +232,10 @@ impl Story {
         let command = self.command(verb);
         let refusal = self.send(command.clone()).err();
         self.apply(Event::Admit);
+        // A refusal is on no record, so once the stop has ended, a repeat is decided afresh.
+        if matches!(refusal, Some(Refusal::Stopping { .. })) && self.head.state.has_ended() {
+            return refusal;
+        }
         let before = self.tasks.clone();
         _ = self.send(command);
         assert_eq!(self.tasks, before, "a repeat changes nothing");
