@@ -95,7 +95,8 @@ def start(project: Project, flow: Workflow, code: int) -> None:
         options = {"execType": "COMPLEMENT_DATA", "scheduleTime": times}
         project.start(code, **options, startParams=flow.start_parameters)
         return
-    tick = datetime.now(UTC) + timedelta(seconds=40)
+    # Its Quartz can take a minute to notice a new schedule, and 3.1.1 then skips the tick.
+    tick = datetime.now(UTC) + timedelta(seconds=90)
     flow.time = f"{tick:%Y-%m-%d %H:%M:%S}"
     schedule = {
         "crontab": f"{tick.astimezone(ZoneInfo(flow.zone)):%S %M %H} * * ? *",
